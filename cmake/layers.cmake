@@ -1,0 +1,45 @@
+# Makes src/NAME the static library tenspeed_NAME, from every source file in it but those that match EXCLUDE.
+# Its include path holds links to itself and to the layers that it USES, so including any other fails to compile.
+function(tenspeed_layer name)
+  cmake_parse_arguments(ARG "" "EXCLUDE" "USES;PRIVATE" ${ARGN})
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(ARG_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${ARG_EXCLUDE})
+  endif()
+  if(NOT sources)
+    file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
+    set(sources ${PROJECT_BINARY_DIR}/empty.cpp)
+  endif()
+  add_library(tenspeed_${name} STATIC ${sources})
+
+  set(include_root ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${include_root})
+  file(CREATE_LINK ${folder} ${include_root}/${name} SYMBOLIC)
+  target_include_directories(tenspeed_${name} PUBLIC ${include_root})
+
+  list(TRANSFORM ARG_USES PREPEND tenspeed_)
+  target_link_libraries(tenspeed_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# Generates register_all_operators, which calls register_NAME for each NAME.cpp of the operator folders.
+function(tenspeed_register_operators target)
+  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/ops/ OUTPUT_VARIABLE patterns)
+  list(TRANSFORM patterns APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    string(APPEND declarations "void register_${name}(OpRegistry& ops);\n")
+    string(APPEND calls "  register_${name}(ops);\n")
+  endforeach()
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/register_all_operators.cpp)
+  file(CONFIGURE OUTPUT ${generated} CONTENT [[
+namespace tenspeed {
+class OpRegistry;
+@declarations@
+void register_all_operators(OpRegistry& ops) {
+@calls@}
+}  // namespace tenspeed
+]] @ONLY)
+  target_sources(${target} PRIVATE ${generated})
+endfunction()

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tenspeed {
+
+/// Cumulative, and numbered as in ONNX Runtime.
+enum class OptimizationLevel { DisableAll = 0, Basic = 1, Extended = 2, Layout = 3, All = 99 };
+
+struct ProviderChoice {
+  std::string name;
+  std::map<std::string, std::string> options = {};
+};
+
+struct SessionOptions {
+  OptimizationLevel level = OptimizationLevel::All;
+  /// The most threads that one run uses, the caller included; 0 means all that the process may use.
+  int threads = 0;
+  /// Messages from this severity up go to stderr: 0 verbose, 1 info, 2 warning, 3 error, 4 none.
+  int log_severity = 2;
+  /// Where to write the optimised graph as ONNX; empty for nowhere.
+  std::string optimized_model_path;
+  /// In order of preference. The CPU comes last if it is not named.
+  std::vector<ProviderChoice> providers;
+  /// Config entries, such as "tenspeed.strict".
+  std::map<std::string, std::string> config;
+};
+
+/// One kernel's share of a run. The text lasts only as long as the callback.
+struct StepTime {
+  std::string_view node;
+  std::string_view op;
+  std::string_view kernel;
+  double seconds = 0;
+};
+
+struct RunOptions {
+  /// Set from any thread to make the runs that use these options fail soon.
+  std::atomic<bool> terminate = false;
+  /// If set, is called after each step.
+  std::function<void(const StepTime&)> on_step;
+};
+
+}  // namespace tenspeed

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace tenspeed {
+
+/// What a session made of its model: where each node runs, and why.
+struct Report {
+  struct Provider {
+    std::string name;
+    bool available = true;
+    std::string reason;  ///< why it was passed over
+  };
+  struct Refusal {
+    std::string provider;
+    std::string reason;
+  };
+  /// A node of the optimised graph or of one of its subgraphs.
+  struct Node {
+    std::string name;
+    std::string op;
+    std::string provider;
+    std::string kernel;
+    std::vector<std::string> sources;  ///< the model's nodes that were merged into this one
+    std::vector<Refusal> refusals;     ///< one for each provider earlier in the list
+  };
+  /// A transfer between the memories of two providers.
+  struct Copy {
+    std::string value;
+    std::string from;
+    std::string to;
+  };
+  struct Pass {
+    std::string name;
+    int64_t rewrites = 0;
+  };
+
+  std::string instruction_set;
+  int threads = 1;
+  std::vector<Provider> providers;  ///< all that were asked for, in order, and the CPU
+  std::vector<Pass> passes;
+  std::vector<Node> nodes;
+  std::vector<Copy> copies;
+};
+
+/// A JSON object with the fields above as its keys.
+std::string to_json(const Report& report);
+
+}  // namespace tenspeed

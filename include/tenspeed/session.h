@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenspeed/error.h"
+#include "tenspeed/model_info.h"
+#include "tenspeed/options.h"
+#include "tenspeed/report.h"
+#include "tenspeed/value.h"
+
+namespace tenspeed {
+
+/// A value for the input of that name. The run reads it in place and never writes to it.
+struct Feed {
+  std::string_view name;
+  Value value;
+};
+
+/// A loaded model. Any number of threads may run it at once. Every failure is an Error, and leaves the session usable.
+class Session {
+ public:
+  /// Afterwards the file may be changed or deleted; its external data files may not be changed.
+  explicit Session(const std::string& path, const SessionOptions& options = {});
+  /// The bytes are not needed afterwards.
+  explicit Session(std::span<const std::byte> model, const SessionOptions& options = {});
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  /// The inputs that have no default.
+  const std::vector<Port>& inputs() const;
+  /// The inputs that have a default, which a feed may override.
+  const std::vector<Port>& overridable_initializers() const;
+  const std::vector<Port>& outputs() const;
+  const ModelMetadata& metadata() const;
+  /// The providers in use, in order.
+  const std::vector<std::string>& providers() const;
+  const Report& report() const;
+
+  /// Returns the named outputs, or all of them in the model's order. They share memory with nothing else.
+  std::vector<Value> run(std::span<const Feed> feeds, std::span<const std::string_view> output_names = {},
+                         const RunOptions* options = nullptr) const;
+  std::vector<Value> run(std::initializer_list<Feed> feeds) const { return run({feeds.begin(), feeds.size()}); }
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+/// The providers that work on this machine, best first.
+std::vector<std::string> available_providers();
+std::string_view version();
+
+}  // namespace tenspeed

@@ -1,0 +1,17 @@
+tenspeed_layer(core)
+target_include_directories(tenspeed_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(tenspeed_core PUBLIC deps::fmt Threads::Threads)
+
+tenspeed_layer(graph USES core PRIVATE deps::xxhash)
+
+tenspeed_layer(ops USES graph)
+tenspeed_register_operators(tenspeed_ops standard ml contrib)
+
+tenspeed_layer(formats USES ops PRIVATE deps::protozero)
+tenspeed_layer(passes USES ops PRIVATE deps::xxhash)
+tenspeed_layer(runtime USES ops)
+
+tenspeed_layer(cpu USES runtime)
+
+tenspeed_layer(session USES cpu formats passes PRIVATE deps::json)
+set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS TENSPEED_VERSION="${PROJECT_VERSION}")
