@@ -1,0 +1,28 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+# The build leaves an importable package here: the native module, and links to the Python sources.
+set(package ${PROJECT_BINARY_DIR}/python/tenspeed)
+
+nanobind_add_module(tenspeed_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp module.cpp python_session.cpp
+                    text.cpp values.cpp)
+target_link_libraries(tenspeed_python PRIVATE tenspeed_session Python::NumPy)
+set_target_properties(tenspeed_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
+if(LINUX)
+  # The module exports its entry point alone, so that it cannot clash with another copy of fmt or of the engine.
+  target_link_options(tenspeed_python PRIVATE LINKER:--exclude-libs,ALL)
+endif()
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenspeed tenspeed/*.py tenspeed/*.pyi
+     tenspeed/py.typed)
+foreach(source ${sources})
+  get_filename_component(folder ${package}/${source} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenspeed/${source} ${package}/${source} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS tenspeed_python LIBRARY DESTINATION tenspeed COMPONENT wheel)
+endif()

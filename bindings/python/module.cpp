@@ -1,0 +1,139 @@
+// tenspeed._native, which the Python package wraps. _native.pyi describes it.
+
+#include "python_session.h"
+
+namespace tenspeed::python {
+namespace {
+
+const char* exception_name(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::InvalidArgument:
+      return "InvalidArgument";
+    case ErrorCode::NoSuchFile:
+      return "NoSuchFile";
+    case ErrorCode::InvalidProtobuf:
+      return "InvalidProtobuf";
+    case ErrorCode::InvalidGraph:
+      return "InvalidGraph";
+    case ErrorCode::NotImplemented:
+      return "NotImplemented";
+    case ErrorCode::RuntimeException:
+      return "RuntimeException";
+    case ErrorCode::EPFail:
+      return "EPFail";
+    case ErrorCode::Fail:
+      break;
+  }
+  return "Fail";
+}
+
+void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const nb::object type =
+        nb::module_::import_("tenspeed.capi.onnxruntime_pybind11_state").attr(exception_name(error.code()));
+    PyErr_SetObject(type.ptr(), to_message(error.what()).ptr());
+  }
+}
+
+std::map<std::string, std::string> to_string_map(nb::handle dict) {
+  std::map<std::string, std::string> map;
+  for (const auto [key, value] : nb::cast<nb::dict>(dict)) map[from_text(key)] = from_text(value);
+  return map;
+}
+
+nb::list to_list(const std::vector<std::string>& names) {
+  nb::list list;
+  for (const std::string& name : names) list.append(to_text(name));
+  return list;
+}
+
+// Empty unless the type is a tensor of known rank, or an optional one.
+nb::list declared_shape(const DeclaredType& type) {
+  if (type.kind == DeclaredType::Kind::Optional && type.element) return declared_shape(*type.element);
+  nb::list dims;
+  if (!type.shape) return dims;
+  for (const DeclaredDim& dim : *type.shape) {
+    if (dim.size) {
+      dims.append(*dim.size);
+    } else {
+      dims.append(dim.name.empty() ? nb::none() : to_text(dim.name));
+    }
+  }
+  return dims;
+}
+
+nb::list describe(const std::vector<Port>& ports) {
+  nb::list list;
+  for (const Port& port : ports) {
+    list.append(nb::make_tuple(to_text(port.name), to_text(onnx_name(port.type)), declared_shape(port.type)));
+  }
+  return list;
+}
+
+nb::dict describe(const ModelMetadata& metadata) {
+  nb::dict custom;
+  for (const auto& [key, value] : metadata.custom) custom[to_text(key)] = to_text(value);
+  nb::dict fields;
+  fields["producer_name"] = to_text(metadata.producer_name);
+  fields["graph_name"] = to_text(metadata.graph_name);
+  fields["domain"] = to_text(metadata.domain);
+  fields["description"] = to_text(metadata.description);
+  fields["graph_description"] = to_text(metadata.graph_description);
+  fields["version"] = metadata.version;
+  fields["custom_metadata_map"] = custom;
+  return fields;
+}
+
+void construct_session(PythonSession* self, const nb::bytes& source, bool is_path, int level, int threads,
+                       int log_severity, const nb::bytes& optimized_model_path, const nb::list& providers,
+                       const nb::dict& config) {
+  SessionOptions options{.level = static_cast<OptimizationLevel>(level),
+                         .threads = threads,
+                         .log_severity = log_severity,
+                         .optimized_model_path = from_text(optimized_model_path),
+                         .config = to_string_map(config)};
+  for (const nb::handle choice : providers) {
+    options.providers.push_back({from_text(nb::object(choice[0])), to_string_map(nb::object(choice[1]))});
+  }
+  new (self) PythonSession(source, is_path, options);
+}
+
+void bind_session(nb::module_& module) {
+  using nb::arg;
+  using Self = const PythonSession&;
+  nb::class_<PythonSession>(module, "Session")
+      .def("__init__", construct_session, arg("source"), arg("is_path"), arg("level"), arg("threads"),
+           arg("log_severity"), arg("optimized_model_path"), arg("providers"), arg("config"))
+      .def("run", &PythonSession::run, arg().none(), arg().none(), arg().none())
+      .def("inputs", [](Self self) { return describe(self.session().inputs()); })
+      .def("outputs", [](Self self) { return describe(self.session().outputs()); })
+      .def("overridable_initializers", [](Self self) { return describe(self.session().overridable_initializers()); })
+      .def("metadata", [](Self self) { return describe(self.session().metadata()); })
+      .def("providers", [](Self self) { return to_list(self.session().providers()); })
+      .def("report", [](Self self) { return to_text(to_json(self.session().report())); });
+}
+
+void bind_run_options(nb::module_& module) {
+  nb::class_<RunOptions>(module, "RunOptions")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const RunOptions& self) { return self.terminate.load(); },
+          [](RunOptions& self, bool terminate) { self.terminate = terminate; },
+          "Set from any thread to make the runs that use these options fail soon.");
+}
+
+}  // namespace
+}  // namespace tenspeed::python
+
+NB_MODULE(_native, module) {
+  using namespace tenspeed::python;
+  nb::set_leak_warnings(false);
+  import_numpy();
+  nb::register_exception_translator(translate_error);
+  bind_run_options(module);
+  bind_session(module);
+  module.def("available_providers", [] { return to_list(tenspeed::available_providers()); });
+  module.def("version", [] { return to_text(tenspeed::version()); });
+}

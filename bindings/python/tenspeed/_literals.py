@@ -1,0 +1,40 @@
+"""Turns feeds that are not arrays into arrays. The native module calls this."""
+
+import reprlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def to_array(value: Any, dtype_name: str | None) -> NDArray[Any]:
+    """Python lists and scalars take the declared type; what has an element type of its own keeps it.
+
+    Raises ValueError with a message that starts with "got".
+    """
+    if hasattr(value, "__array__"):
+        return np.asarray(value)
+    if dtype_name == "string":
+        return np.array(value, dtype=object)
+    try:
+        natural = np.asarray(value)
+    except ValueError:
+        raise ValueError("got nested lists of unequal lengths") from None
+    if dtype_name is None:
+        return natural
+    if natural.dtype.kind in "OSU" or (natural.dtype.kind == "c" and "complex" not in dtype_name):
+        raise ValueError(f"got {reprlib.repr(value)}")
+    with np.errstate(invalid="ignore", over="ignore"):
+        converted = natural.astype(_dtype(dtype_name))
+    is_exact_type = dtype_name == "bool" or "int" in dtype_name
+    if is_exact_type and (changed := converted != natural).any():
+        raise ValueError(f"got the number {natural[changed].flat[0]}, which {dtype_name} cannot hold")
+    return converted
+
+
+def _dtype(name: str) -> Any:
+    if name in np.sctypeDict:
+        return np.dtype(name)
+    import ml_dtypes
+
+    return getattr(ml_dtypes, name)
