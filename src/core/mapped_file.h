@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace tenspeed {
+
+/// A file's bytes, read-only, which the system loads as they are touched.
+class MappedFile {
+ public:
+  /// Errors start with the path. The code is NoSuchFile where the path names no regular file.
+  explicit MappedFile(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return {data_, size_}; }
+
+  /// Gives back the memory under a part of `bytes`. Reading it again brings it back.
+  void drop_pages(std::string_view part) const;
+
+ private:
+  char* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+/// The absolute path with every link followed. Throws NoSuchFile if there is nothing at the path.
+std::string real_path(const std::string& path);
+
+}  // namespace tenspeed

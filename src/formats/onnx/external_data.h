@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "core/mapped_file.h"
+
+namespace tenspeed::onnx {
+
+/// Finds the tensors that a model keeps in other files, and maps each file once.
+class ExternalData {
+ public:
+  struct Range {
+    std::shared_ptr<const MappedFile> file;
+    std::string_view bytes;
+  };
+
+  static ExternalData beside(const std::string& model_path);
+  /// With an empty name, all external data is refused.
+  static ExternalData in_folder(const std::string& folder);
+
+  /// `entries` are the tensor's external_data messages, and `size` is the bytes that its type and shape need.
+  Range find(std::span<const std::string_view> entries, uint64_t size);
+
+ private:
+  std::shared_ptr<const MappedFile> open(const std::string& location);
+  bool may_read(const std::string& real_file) const;
+
+  std::string folder_;
+  std::string model_path_;
+  // By location and by real path, which never clash: one is relative and the other absolute.
+  std::unordered_map<std::string, std::shared_ptr<const MappedFile>> files_;
+};
+
+}  // namespace tenspeed::onnx
