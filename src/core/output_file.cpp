@@ -37,7 +37,6 @@ OutputFile::~OutputFile() {
 void OutputFile::write(std::string_view bytes) {
   if (bytes.empty()) return;
   if (std::fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size()) fail_to_write();
-  size_ += bytes.size();
 }
 
 void OutputFile::flush() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <cstdio>
 #include <string>
 #include <string_view>
@@ -17,8 +16,6 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view bytes);
-  /// The bytes written so far.
-  uint64_t size() const { return size_; }
   /// Reports a full disk now, for a file that is committed along with another.
   void flush();
   void commit();
@@ -29,7 +26,6 @@ class OutputFile {
   std::string path_;
   std::string temporary_;  // empty once committed
   std::FILE* stream_ = nullptr;
-  uint64_t size_ = 0;
 };
 
 }  // namespace tenspeed

@@ -16,8 +16,11 @@ Model read_onnx(const std::string& path);
 /// Large constants point into `bytes`. External data is looked for in `data_folder`, and refused if that is empty.
 Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder = {});
 
+/// The largest message that protobuf's own parser reads.
+constexpr size_t kProtobufLimit = (size_t{1} << 31) - 1;
+
 /// Writes standard ONNX, by rename. Each fused node becomes a call of a local function made from its body. Where the
-/// model would pass protobuf's limit of 2 GiB, the weights go to a second file beside it.
-void write_onnx(const Model& model, const std::string& path);
+/// file would have more than `most_bytes`, the weights go to a second one, whose path has ".data" added.
+void write_onnx(const Model& model, const std::string& path, size_t most_bytes = kProtobufLimit);
 
 }  // namespace tenspeed

@@ -72,7 +72,11 @@ enum class AttributeKind : int64_t { Undefined, Float, Int, String, Tensor, Grap
 
 /// The value of a tensor's kLocation.
 constexpr int64_t kExternalLocation = 1;
+
+constexpr int64_t kFirstIrWithOpsets = 3;
 /// From this IR version on, an initializer need not be a graph input, and one that is can be overridden.
 constexpr int64_t kFirstIrWithDefaults = 4;
+constexpr int64_t kFirstIrWithFunctions = 8;
+constexpr int64_t kNewestKnownIr = 14;
 
 }  // namespace tenspeed::onnx

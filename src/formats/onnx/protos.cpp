@@ -9,8 +9,6 @@
 namespace tenspeed::onnx {
 namespace {
 
-constexpr int64_t kFirstIrWithOpsets = 3;
-
 GraphProto parse_nested_graph(std::string_view message, int depth);
 
 // The oldest files do not say which kind an attribute is.

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "graph/model.h"
+
+namespace tenspeed::onnx {
+
+struct Initializer {
+  std::string name;
+  const Constant* constant;
+};
+
+/// A model's graph as protobuf, but for the weights, which are streamed.
+struct EncodedGraph {
+  std::string message;  ///< a GraphProto that lacks the initializers
+  std::vector<Initializer> initializers;
+  std::vector<std::string> functions;  ///< FunctionProtos, each after those that it calls
+  std::map<std::string, int64_t> opsets;
+};
+
+EncodedGraph encode_graph(const Model& model);
+
+}  // namespace tenspeed::onnx
