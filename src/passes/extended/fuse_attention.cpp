@@ -1,0 +1,69 @@
+#include <cmath>
+
+#include "passes/pattern.h"
+#include "passes/queries.h"
+#include "passes/rewrites.h"
+
+namespace tenspeed::passes {
+namespace {
+
+struct AttentionPatterns {
+  Pattern q;
+  Pattern k;
+  Pattern v;
+  Pattern mask;
+  Pattern keep;
+  Pattern fill;
+  Pattern scaled_q = scaled(q);
+  Pattern scaled_k = scaled(k);
+  Pattern product = op("MatMul", {scaled_q, scaled_k});
+  Pattern scores = scaled(product);
+  Pattern filled_where_true = op("Where", {keep, fill, scores});
+  Pattern kept = either({scores, op("Where", {keep, scores, fill}), filled_where_true});
+  Pattern softmax = op("Softmax", {either({kept, kept + mask})});
+  Pattern without_nan = op("Where", {op("IsNaN", {softmax}), 0, softmax});
+  Pattern attention = op("MatMul", {either({softmax, without_nan}), v});
+};
+
+bool is_over_last_axis(const Node& softmax) {
+  // Before opset 13 it is over all axes from this one on, which is the same for the last.
+  const int64_t axis = softmax.operation.get_int("axis", softmax.operation.opset < 13 ? 1 : -1);
+  return axis == -1 || (axis >= 0 && rank_of(softmax.input(0)) == static_cast<size_t>(axis) + 1);
+}
+
+bool may_be_matrices(const Edge* edge) { return is_float32(edge) && rank_of(edge).value_or(2) >= 2; }
+
+/// Whether a mask is known to make the scores larger, by broadcasting them.
+bool enlarges(const Edge* before, const Edge* after) {
+  if (!rank_of(before) || !rank_of(after)) return false;
+  return !std::ranges::equal(*before->type.dims, *after->type.dims,
+                             [](const Dim& a, const Dim& b) { return !differ(a, b); });
+}
+
+}  // namespace
+
+/// softmax(where(keep, scale * (q @ k), fill) + mask) @ v, with the scale on any of q, k and their product.
+std::optional<Patch> fuse_attention(const Node& root) {
+  if (!root.operation.is("MatMul")) return std::nullopt;
+  static const AttentionPatterns p;
+  const std::optional<Match> matched = match(root, p.attention);
+  if (!matched) return std::nullopt;
+  const Match& found = *matched;
+  if (!may_be_matrices(found[p.q]) || !may_be_matrices(found[p.k]) || !may_be_matrices(found[p.v])) return std::nullopt;
+  if (!is_over_last_axis(found.node(p.softmax)) || enlarges(found[p.product], found[p.softmax])) return std::nullopt;
+  const auto scale = static_cast<float>(found.factor(p.scaled_q) * found.factor(p.scaled_k) * found.factor(p.scores));
+  if (!std::isnormal(scale)) return std::nullopt;
+
+  Operation attention = fused_operation(fused::kAttention);
+  attention.set("scale", scale);
+  if (found[p.keep] != nullptr) {
+    const std::optional<float> fill = scalar_beside(found[p.fill], found[p.scores]);
+    if (!fill) return std::nullopt;
+    attention.set("fill", *fill);
+    if (found[p.filled_where_true] != nullptr) attention.set("invert_keep", int64_t{1});
+  }
+  if (found[p.without_nan] != nullptr) attention.set("nan_to_zero", int64_t{1});
+  return Patch::fuse(root, found.nodes, attention, {found[p.q], found[p.k], found[p.v], found[p.mask], found[p.keep]});
+}
+
+}  // namespace tenspeed::passes

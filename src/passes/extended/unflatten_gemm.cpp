@@ -1,0 +1,33 @@
+#include "passes/extended/linear.h"
+#include "passes/queries.h"
+#include "passes/rewrites.h"
+
+namespace tenspeed::passes {
+
+/// reshape(gemm(reshape(x, [-1, k]), w, b), [..., n]) = x @ w + b, which puts the product next to its epilogue.
+std::optional<Patch> unflatten_gemm(const Node& root) {
+  // Add broadcasts as in NumPy from opset 7.
+  if (!root.operation.is("Reshape") || root.operation.opset < 7) return std::nullopt;
+  const Node* product = private_producer(root.input(0));
+  std::optional<Linear> linear = product != nullptr ? linear_of(*product) : std::nullopt;
+  const Node* flatten = linear ? linear->x->producer() : nullptr;
+  if (flatten == nullptr || !is_one_of(*flatten, {"Reshape", "Flatten"})) return std::nullopt;
+  Edge* x = flatten->input(0);
+  if (rank_of(x) < 2 || !rank_of(product->output()) || !rank_of(root.output())) return std::nullopt;
+  Dims dims = *x->type.dims;
+  if (dims.back() != linear->depth() || rank_of(linear->bias) > dims.size()) return std::nullopt;
+  dims.back() = linear->columns();
+  if (dims != *root.output()->type.dims) return std::nullopt;
+
+  std::vector<Step> steps;
+  const auto add_step = [&](std::string_view type, std::vector<Operand> inputs) -> Operand {
+    steps.push_back({standard_operation(type, root), std::move(inputs)});
+    return StepResult{steps.size() - 1};
+  };
+  const Operand weights = linear->transposed ? add_step("Transpose", {linear->weights}) : linear->weights;
+  const Operand result = add_step("MatMul", {x, weights});
+  if (linear->bias != nullptr) add_step("Add", {result, linear->bias});
+  return Patch::replace(std::move(steps), linear->nodes);
+}
+
+}  // namespace tenspeed::passes

@@ -1,0 +1,43 @@
+#pragma once
+
+// Every rewrite, each defined in the file of its name. It looks at one node, and at the nodes that lead up to it.
+
+#include <optional>
+
+#include "passes/patch.h"
+
+namespace tenspeed::passes {
+
+// In basic/.
+std::optional<Patch> remove_dead_node(const Node& root);
+std::optional<Patch> remove_redundant_node(const Node& root);
+std::optional<Patch> remove_expand(const Node& root);
+std::optional<Patch> prune_captures(const Node& root);
+std::optional<Patch> inline_if(const Node& root);
+std::optional<Patch> fold_constants(const Node& root);
+/// Leaves a weight that is transposed only for a MatMul, which `fuse_matmul` reads as it lies.
+std::optional<Patch> fold_constants_but_transposed_weights(const Node& root);
+std::optional<Patch> fold_shapes(const Node& root);
+std::optional<Patch> fold_reshape_target(const Node& root);
+std::optional<Patch> resolve_cast_like(const Node& root);
+std::optional<Patch> merge_transposes(const Node& root);
+std::optional<Patch> unflatten_transpose(const Node& root);
+/// It remembers the nodes that it has seen; a sweep over a graph uses a fresh copy.
+Rewrite merge_duplicates();
+
+// In extended/.
+std::optional<Patch> fold_conv_pad(const Node& root);
+std::optional<Patch> fold_conv_affine(const Node& root);
+std::optional<Patch> unflatten_gemm(const Node& root);
+std::optional<Patch> fuse_gelu(const Node& root);
+std::optional<Patch> fuse_silu(const Node& root);
+std::optional<Patch> fuse_hard_swish(const Node& root);
+std::optional<Patch> fuse_layer_norm(const Node& root);
+std::optional<Patch> fuse_attention(const Node& root);
+std::optional<Patch> fuse_matmul(const Node& root);
+/// It remembers the order of the nodes.
+Rewrite fuse_epilogue();
+/// For a sweep from the last node to the first.
+std::optional<Patch> fuse_elementwise(const Node& root);
+
+}  // namespace tenspeed::passes
