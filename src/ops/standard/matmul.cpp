@@ -82,6 +82,41 @@ void gemm(Call& call) {
   });
 }
 
+void grouped_matmul_shapes(Inference& node) {
+  expect_same_floats(node, 1);
+  expect_dtype(node, 2, "group_indices", {DType::Int32, DType::Int64});
+  expect_dtype(node, 3, "the bias", {node.dtype(0)});
+  expect_rank(node, 1, "the weights", 3);
+  const Dims& w = node.dims(1);
+  const bool transposed = node.op.get_bool("transB");
+  const Dim& columns = w[transposed ? 1 : 2];
+  expect_dims(node, 0, "the input", {Dim::unknown(), w[transposed ? 2 : 1]});
+  expect_dims(node, 2, "group_indices", {node.dims(0)[0], Dim::unknown()});
+  expect_dims(node, 3, "the bias", {w[0], columns});
+  node.set_dims(0, {node.dims(0)[0], node.dims(2)[1], columns});
+}
+
+void grouped_matmul(Call& call) {
+  Tensor& y = call.output();
+  const bool transposed = call.op.get_bool("transB");
+  const int64_t groups = call.input(1).shape()[0];
+  const int64_t depth = call.input(0).shape()[1];
+  const int64_t columns = y.shape()[2];
+  dispatch(kFloats, y.dtype(), [&]<class T>() {
+    std::ranges::fill(y.span<T>(), T{0});
+    for (int64_t i = 0; i < call.input(2).size(); ++i) {
+      const int64_t group = int_at(call.input(2), i);
+      require(group >= 0 && group < groups, "a group index must be between 0 and {}, got {}", groups - 1, group);
+      T* row = y.data<T>() + i * columns;
+      if (call.has_input(3)) std::copy_n(call.input(3).data<T>() + group * columns, columns, row);
+      add_product<T>(
+          {1, depth, columns}, {call.input(0).data<T>() + i / y.shape()[1] * depth, 0},
+          {call.input(1).data<T>() + group * depth * columns, transposed ? 1 : columns, transposed ? depth : 1},
+          {row, 0});
+    }
+  });
+}
+
 }  // namespace
 
 void register_matmul(OpRegistry& ops) {
@@ -91,6 +126,12 @@ void register_matmul(OpRegistry& ops) {
                    .shapes = gemm_shapes,
                    .compute = gemm,
                    .widen = true});
+  ops.add("GroupedMatMul", {.since = 29,
+                            .inputs = {3, 4},
+                            .attributes = "transB",
+                            .shapes = grouped_matmul_shapes,
+                            .compute = grouped_matmul,
+                            .widen = true});
 }
 
 }  // namespace tenspeed
