@@ -1,0 +1,29 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "runtime/provider.h"
+
+namespace tenspeed::cpu {
+
+constexpr std::string_view kProviderName = "CPUExecutionProvider";
+
+struct ProviderOptions {
+  /// Whether every node gets its plain kernel, which is the oracle for the tuned ones.
+  bool plain_kernels = false;
+  /// The widest instruction set to use; empty for the limit that the environment sets, if any.
+  std::string isa = {};
+  /// For packing weights.
+  int threads = 1;
+};
+
+class CpuProvider : public Provider {
+ public:
+  /// "avx512", "avx2" or "baseline".
+  virtual std::string_view instruction_set() const = 0;
+};
+
+std::unique_ptr<CpuProvider> make_provider(const ProviderOptions& options);
+
+}  // namespace tenspeed::cpu

@@ -1,0 +1,160 @@
+#include "ops/infer_graph.h"
+
+#include <algorithm>
+#include <atomic>
+#include <set>
+
+#include "core/check.h"
+#include "ops/inference.h"
+
+namespace tenspeed {
+namespace {
+
+template <class Visit>
+void for_each_node(const Graph& graph, const Visit& visit) {
+  for (const Node* node : graph.nodes()) {
+    visit(*node);
+    for (const Subgraph& subgraph : node->subgraphs) for_each_node(*subgraph.graph, visit);
+  }
+}
+
+bool lists(std::string_view names, std::string_view name) {
+  for (size_t start = 0; start < names.size();) {
+    const size_t end = std::min(names.find(' ', start), names.size());
+    if (names.substr(start, end - start) == name) return true;
+    start = end + 1;
+  }
+  return false;
+}
+
+void check_count(size_t count, const Arity& arity, std::string_view what) {
+  if (count >= arity.least && count <= arity.most) return;
+  const std::string expected = arity.most == arity.least   ? format("{}", arity.least)
+                               : arity.most == Arity::kAny ? format("at least {}", arity.least)
+                                                           : format("{} to {}", arity.least, arity.most);
+  fail(ErrorCode::InvalidGraph, "expected {} {}, got {}", expected, what, count);
+}
+
+void check_against_schema(const Node& node) {
+  const Schema& schema = schema_of(node.operation);
+  check_count(node.inputs().size() - node.capture_count, schema.inputs, "inputs");
+  check_count(node.outputs().size(), schema.outputs, "outputs");
+  for (size_t i = 0; i < schema.inputs.least; ++i) {
+    if (node.input(i) == nullptr) fail(ErrorCode::InvalidGraph, "input {} cannot be omitted", i);
+  }
+  const auto check_attribute = [&](std::string_view name) {
+    // Names with two underscores first are tools' private notes.
+    if (lists(schema.attributes, name) || name.starts_with("__")) return;
+    fail(ErrorCode::InvalidGraph, "attribute '{}' is unknown in opset {}; the known ones are: {}", name,
+         node.operation.opset, schema.attributes.empty() ? "none" : schema.attributes);
+  };
+  for (const auto& attribute : node.operation.attributes) check_attribute(attribute.first);
+  for (const Subgraph& subgraph : node.subgraphs) check_attribute(subgraph.attribute);
+}
+
+void name_unknowns(TypeInfo& type) {
+  static std::atomic<uint64_t> next_id = 0;
+  if (type.dims) {
+    for (Dim& dim : *type.dims) {
+      if (dim.is_unknown() || (dim.is_constant() && dim.value() < 0)) dim = Dim::size_symbol(next_id++);
+    }
+  }
+  if (type.contents) {
+    for (Dim& element : *type.contents) {
+      if (element.is_unknown()) element = Dim::symbol(next_id++);
+    }
+  }
+}
+
+TypeInfo either(const TypeInfo& a, const TypeInfo& b) {
+  if (a.dtype != b.dtype) return {};
+  if (!a.dims || !b.dims || a.dims->size() != b.dims->size()) return {a.dtype};
+  Dims dims = *a.dims;
+  for (size_t axis = 0; axis < dims.size(); ++axis) {
+    if (dims[axis] != (*b.dims)[axis]) dims[axis] = Dim::unknown();
+  }
+  return {a.dtype, dims};
+}
+
+/// What a body's own input is known to be. A value that is carried from turn to turn may change its shape.
+TypeInfo body_input_type(const Node& node, size_t index) {
+  if (node.operation.is("Loop") && index == 0) return {DType::Int64};
+  if (node.operation.is("Loop") && index == 1) return {DType::Bool};
+  const size_t outer = node.operation.is("Scan") && node.operation.opset < 9 ? index + 1 : index;
+  const Edge* source = outer + node.capture_count < node.inputs().size() ? node.input(outer) : nullptr;
+  return {source != nullptr ? source->type.dtype : DType::Undefined};
+}
+
+void infer_control_flow(Node& node, std::span<TypeInfo> outputs) {
+  for (const Subgraph& subgraph : node.subgraphs) {
+    const std::vector<Edge*>& inputs = subgraph.graph->inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const size_t from_end = inputs.size() - i;
+      const bool captured = from_end <= node.capture_count;
+      inputs[i]->type = captured ? node.input(node.inputs().size() - from_end)->type : body_input_type(node, i);
+    }
+    infer_types(*subgraph.graph);
+  }
+  const auto result = [&](std::string_view attribute, size_t i) {
+    const std::vector<Edge*>& results = node.subgraph(attribute).outputs();
+    return i < results.size() ? results[i]->type : TypeInfo();
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (node.operation.is("If")) outputs[i] = either(result("then_branch", i), result("else_branch", i));
+    if (node.operation.is("Loop")) outputs[i] = {result("body", i + 1).dtype};
+    if (node.operation.is("Scan")) outputs[i] = {result("body", i).dtype};
+  }
+}
+
+void apply_rules(const Node& node, std::span<TypeInfo> outputs) {
+  std::vector<Inference::Input> inputs(node.inputs().size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (const Edge* edge = node.input(i)) inputs[i] = {.type = &edge->type, .constant = edge->constant().get()};
+  }
+  Inference(node.operation, inputs, outputs).apply(schema_of(node.operation));
+}
+
+}  // namespace
+
+std::vector<std::string> unknown_operators(const Graph& graph) {
+  std::set<std::string> names;
+  for_each_node(graph, [&](const Node& node) {
+    if (node.body || find_schema(node.operation) != nullptr) return;
+    names.insert(format("{} (opset {})", node.operation, node.operation.opset));
+  });
+  return {names.begin(), names.end()};
+}
+
+void validate(const Graph& graph) {
+  if (const std::vector<std::string> unknown = unknown_operators(graph); !unknown.empty()) {
+    fail(ErrorCode::NotImplemented, "the model uses operators that are not implemented: {}", join(unknown, ", "));
+  }
+  for_each_node(graph, [](const Node& node) {
+    try {
+      if (!node.body) check_against_schema(node);
+    } catch (...) {
+      rethrow_at(to_string(node));
+    }
+  });
+}
+
+void infer_types(Node& node) {
+  if (node.body) return;
+  std::vector<TypeInfo> outputs(node.outputs().size());
+  try {
+    node.subgraphs.empty() ? apply_rules(node, outputs) : infer_control_flow(node, outputs);
+  } catch (const Error&) {
+    for (TypeInfo& output : outputs) output = {output.dtype};
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    name_unknowns(outputs[i]);
+    if (Edge* edge = node.output(i)) edge->type = std::move(outputs[i]);
+  }
+}
+
+void infer_types(Graph& graph) {
+  for (Edge* input : graph.inputs()) name_unknowns(input->type);
+  for (Node* node : graph.nodes()) infer_types(*node);
+}
+
+}  // namespace tenspeed

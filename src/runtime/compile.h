@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "runtime/program.h"
+#include "runtime/provider.h"
+#include "tenspeed/report.h"
+
+namespace tenspeed {
+
+/// Turns a graph and its subgraphs into programs, and records in the report where each node and copy went.
+class Compiler {
+ public:
+  /// The providers are in the user's order, and the last is the CPU's.
+  Compiler(std::vector<Provider*> providers, bool strict, Report& report);
+
+  /// The graph's types must be inferred. `from_shapes` marks the inputs that are computed from shapes alone.
+  Program compile(const Graph& graph, const std::vector<bool>& from_shapes = {});
+
+  const std::vector<Memory>& memories() const { return memories_; }
+
+ private:
+  friend class ProgramBuilder;
+
+  /// The constant's elements in that memory. Programs share them.
+  std::shared_ptr<const Value> elements_of(const ConstantPtr& constant, MemoryId memory);
+
+  std::vector<Provider*> providers_;
+  std::vector<MemoryId> memory_of_provider_;
+  std::vector<Memory> memories_;
+  std::vector<std::string> memory_names_;
+  bool strict_;
+  Report& report_;
+  std::map<std::pair<ConstantPtr, MemoryId>, std::shared_ptr<const Value>> constants_;
+};
+
+}  // namespace tenspeed

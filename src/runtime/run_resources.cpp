@@ -1,0 +1,63 @@
+#include "runtime/run_resources.h"
+
+#include <algorithm>
+
+#include "core/check.h"
+#include "core/memory.h"
+
+namespace tenspeed {
+
+RunResources::RunResources(const PlanOptions& plan_options)
+    : plan_options_(plan_options), memories_(plan_options.memories.size()) {
+  for (size_t i = 0; i < memories_.size(); ++i) {
+    if (Device* device = plan_options.memories[i].device) memories_[i].stream = device->create_stream();
+  }
+}
+
+void RunResources::synchronize() const {
+  for (const PerMemory& memory : memories_) {
+    if (memory.stream) memory.stream->synchronize();
+  }
+}
+
+std::byte* RunResources::arena(MemoryId memory, size_t bytes) {
+  Block& arena = memories_[memory].arena;
+  if (bytes > arena.bytes) {
+    // Room to spare, as a decoder needs a little more for each token.
+    const size_t size = arena.bytes == 0 ? bytes : bytes + bytes / 4;
+    arena = {};
+    arena = {memory == kHost ? allocate_pages(size) : allocate(memory, size), size};
+  }
+  return static_cast<std::byte*>(arena.data.get());
+}
+
+std::shared_ptr<void> RunResources::allocate(MemoryId memory, size_t bytes) const {
+  return memory == kHost ? tenspeed::allocate(bytes) : plan_options_.memories[memory].device->allocate(bytes);
+}
+
+std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
+  constexpr size_t kMostLent = 64;
+  std::vector<Block>& lent = memories_[memory].lent;
+  const auto fit = std::ranges::find_if(lent, [&](const Block& block) {
+    return block.bytes >= bytes && block.bytes <= bytes + bytes / 4 && block.data.use_count() == 1;
+  });
+  if (fit != lent.end()) {
+    std::rotate(fit, fit + 1, lent.end());
+  } else {
+    if (lent.size() == kMostLent) lent.erase(lent.begin());
+    lent.push_back({allocate(memory, bytes), bytes});
+  }
+  return lent.back().data;
+}
+
+void RunResources::give_away(const std::shared_ptr<const void>& block) {
+  std::erase_if(memories_[kHost].lent, [&](const Block& lent) { return lent.data == block; });
+}
+
+void RunResources::check_not_terminated() const {
+  if (run_options != nullptr && run_options->terminate.load(std::memory_order_relaxed)) {
+    fail(ErrorCode::Fail, "the run was stopped because its terminate flag is set");
+  }
+}
+
+}  // namespace tenspeed

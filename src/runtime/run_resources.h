@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/plan.h"
+#include "tenspeed/options.h"
+
+namespace tenspeed {
+
+/// The memory and streams of one run at a time, kept for the next. Nested programs share them, since no two plans run
+/// at once.
+class RunResources {
+ public:
+  explicit RunResources(const PlanOptions& plan_options);
+
+  const PlanOptions& plan_options() const { return plan_options_; }
+  Stream* stream(MemoryId memory) const { return memories_[memory].stream.get(); }
+  /// Waits for every device.
+  void synchronize() const;
+
+  /// At least that many bytes, whose earlier contents are lost.
+  std::byte* arena(MemoryId memory, size_t bytes);
+
+  /// Memory for a value that outlives a plan. It is handed out again once nobody else holds it.
+  std::shared_ptr<void> borrow(MemoryId memory, size_t bytes);
+  /// Memory that is not tracked, for a value that the caller gets.
+  std::shared_ptr<void> allocate(MemoryId memory, size_t bytes) const;
+  /// Stops tracking a borrowed block.
+  void give_away(const std::shared_ptr<const void>& block);
+
+  /// Throws if the run was asked to stop.
+  void check_not_terminated() const;
+
+  const RunOptions* run_options = nullptr;
+
+ private:
+  struct Block {
+    std::shared_ptr<void> data;
+    size_t bytes = 0;
+  };
+  struct PerMemory {
+    Block arena;
+    std::vector<Block> lent;  // the least recently used first
+    std::unique_ptr<Stream> stream;
+  };
+
+  const PlanOptions& plan_options_;
+  std::vector<PerMemory> memories_;
+};
+
+}  // namespace tenspeed

@@ -1,0 +1,49 @@
+#include "session/config.h"
+
+#include "core/check.h"
+
+namespace tenspeed {
+namespace {
+
+bool parse_switch(const std::string& key, const std::string& value) {
+  if (value == "1" || value == "true" || value == "True") return true;
+  require(value == "0" || value == "false" || value == "False", "config entry '{}' must be 0 or 1, got '{}'", key,
+          value);
+  return false;
+}
+
+std::vector<std::string> parse_names(const std::string& value) {
+  std::vector<std::string> names;
+  for (size_t start = 0; (start = value.find_first_not_of(", ", start)) != std::string::npos;) {
+    names.push_back(value.substr(start, value.find_first_of(", ", start) - start));
+    start += names.back().size();
+  }
+  return names;
+}
+
+}  // namespace
+
+Config parse_config(const std::map<std::string, std::string>& entries) {
+  Config config;
+  for (const auto& [key, value] : entries) {
+    if (key == "tenspeed.strict" || key == "session.disable_cpu_ep_fallback") {
+      config.strict |= parse_switch(key, value);
+    } else if (key == "tenspeed.plain_kernels") {
+      config.plain_kernels = parse_switch(key, value);
+    } else if (key == "tenspeed.isa") {
+      config.isa = value;
+    } else if (key == "tenspeed.disable_passes") {
+      config.disabled_passes = parse_names(value);
+    } else if (key == "session.model_external_initializers_file_folder_path") {
+      config.external_data_folder = value;
+    } else {
+      require(!key.starts_with("tenspeed."),
+              "config entry '{}' is unknown; expected tenspeed.strict, tenspeed.plain_kernels, tenspeed.isa or "
+              "tenspeed.disable_passes",
+              key);
+    }
+  }
+  return config;
+}
+
+}  // namespace tenspeed

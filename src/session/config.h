@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+namespace tenspeed {
+
+/// The config entries that the engine knows.
+struct Config {
+  bool strict = false;
+  bool plain_kernels = false;
+  std::string isa;
+  std::vector<std::string> disabled_passes;
+  std::string external_data_folder;
+};
+
+/// Throws on a bad value, and on an unknown key that starts with "tenspeed.". Other keys are ONNX Runtime's hints.
+Config parse_config(const std::map<std::string, std::string>& entries);
+
+}  // namespace tenspeed

@@ -1,0 +1,79 @@
+#include "session/providers.h"
+
+#include <algorithm>
+#include <mutex>
+
+#include "core/check.h"
+#include "tenspeed/session.h"
+
+namespace tenspeed {
+namespace {
+
+struct Registry {
+  std::mutex mutex;
+  std::map<std::string, ProviderFactory> factories;
+};
+
+Registry& registry() {
+  static Registry instance;
+  return instance;
+}
+
+std::unique_ptr<Provider> create(const ProviderChoice& choice) {
+  ProviderFactory factory;
+  {
+    const std::lock_guard lock(registry().mutex);
+    const auto found = registry().factories.find(choice.name);
+    if (found != registry().factories.end()) factory = found->second;
+  }
+  if (!factory) {
+    fail(ErrorCode::EPFail, "there is no such provider; the available ones are {}", join(available_providers(), ", "));
+  }
+  return factory(choice.options);
+}
+
+}  // namespace
+
+void register_provider(const std::string& name, ProviderFactory factory) {
+  const std::lock_guard lock(registry().mutex);
+  registry().factories[name] = std::move(factory);
+}
+
+std::vector<std::string> available_providers() {
+  std::vector<std::string> names;
+  const std::lock_guard lock(registry().mutex);
+  for (const auto& [name, factory] : registry().factories) names.push_back(name);
+  names.emplace_back(cpu::kProviderName);
+  return names;
+}
+
+std::vector<std::unique_ptr<Provider>> create_providers(const std::vector<ProviderChoice>& choices,
+                                                        const cpu::ProviderOptions& cpu_options, bool strict,
+                                                        Report& report) {
+  const auto is_listed = [&](std::string_view name) {
+    return std::ranges::any_of(report.providers, [&](const Report::Provider& listed) { return listed.name == name; });
+  };
+  std::vector<std::unique_ptr<Provider>> providers;
+  for (const ProviderChoice& choice : choices) {
+    if (is_listed(choice.name)) continue;
+    const bool is_behind_cpu = is_listed(cpu::kProviderName);
+    Report::Provider& entry = report.providers.emplace_back(Report::Provider{choice.name});
+    if (choice.name == cpu::kProviderName) continue;
+    try {
+      std::unique_ptr<Provider> provider = create(choice);
+      if (!is_behind_cpu) providers.push_back(std::move(provider));
+      if (is_behind_cpu) entry.reason = "it comes after the CPU, which takes every node";
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::InvalidArgument) rethrow_at(choice.name);
+      if (strict) fail(ErrorCode::EPFail, "{} is missing, which strict mode forbids: {}", choice.name, error.what());
+      entry = {choice.name, false, error.what()};
+    }
+  }
+  if (!is_listed(cpu::kProviderName)) report.providers.push_back({std::string(cpu::kProviderName)});
+  std::unique_ptr<cpu::CpuProvider> last = cpu::make_provider(cpu_options);
+  report.instruction_set = last->instruction_set();
+  providers.push_back(std::move(last));
+  return providers;
+}
+
+}  // namespace tenspeed

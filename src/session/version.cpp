@@ -1,0 +1,7 @@
+#include "tenspeed/session.h"
+
+namespace tenspeed {
+
+std::string_view version() { return TENSPEED_VERSION; }
+
+}  // namespace tenspeed
