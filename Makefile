@@ -1,0 +1,77 @@
+# Each target installs what it needs and lacks: Debian's packages, and Python's into .venv.
+
+SYSTEM_PYTHON ?= python3
+PYTHON := .venv/bin/python
+BUILD := build/release
+WITH_TENSPEED := PYTHONPATH=$(CURDIR)/$(BUILD)/python
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp')
+
+BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
+                  libcli11-dev libxxhash-dev libgtest-dev
+LINT_PACKAGES := git clang-format clang-tidy
+
+# With these, checkouts in different folders share compiled objects.
+export CCACHE_BASEDIR := $(CURDIR)
+export CCACHE_NOHASHDIR := 1
+
+.PHONY: help setup build test test-all lint format demo bench configure module build-packages lint-packages
+# Ninja is parallel already, and two installers at once would fight over their locks.
+.NOTPARALLEL:
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-9s %s\n", $$1, $$2 }'
+
+setup: build-packages lint-packages .venv/test.stamp .venv/lint.stamp ## Install all that building, testing and linting need
+
+build: configure ## Build the library, the command, the Python module and the C++ tests in build/release
+	cmake --build --preset release
+
+test: .venv/test.stamp build ## Run the C++ tests and the quick Python tests
+	ctest --preset release
+	$(WITH_TENSPEED) $(PYTHON) -m pytest -m "not slow"
+
+test-all: test .venv/bench.stamp ## Also run the slow tests, and the C++ tests under the sanitizers
+	$(WITH_TENSPEED) $(PYTHON) -m pytest -m slow
+	cmake --workflow --preset asan
+	cmake --workflow --preset tsan
+
+lint: lint-packages .venv/lint.stamp configure ## Check format, style and types; TIDY=all gives clang-tidy every file, not only changed ones
+	@echo clang-format --dry-run --Werror; clang-format --dry-run --Werror $(wildcard $(CXX_FILES))
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m mypy
+	scripts/tidy $(BUILD) $(TIDY)
+
+format: lint-packages .venv/lint.stamp ## Format all C++ and Python code
+	@echo clang-format -i; clang-format -i $(wildcard $(CXX_FILES))
+	$(PYTHON) -m ruff check --select I --fix
+	$(PYTHON) -m ruff format
+
+demo: .venv/demo.stamp module ## Rank sentences with all-MiniLM-L6-v2, and time it beside ONNX Runtime
+	$(WITH_TENSPEED) $(PYTHON) examples/semantic_search.py $(ARGS)
+
+bench: .venv/bench.stamp module ## Race ONNX Runtime on the benchmark models; ARGS=--help lists the options
+	$(WITH_TENSPEED) $(PYTHON) -m bench $(ARGS)
+
+module: configure
+	cmake --build --preset release --target tenspeed_python
+
+configure: build-packages .venv/build.stamp
+	cmake --preset release --log-level=WARNING
+
+build-packages:
+	@scripts/install-packages $(BUILD_PACKAGES)
+
+lint-packages:
+	@scripts/install-packages $(LINT_PACKAGES)
+
+# A Python from elsewhere than Debian brings its own venv module and headers.
+$(PYTHON):
+	@$(SYSTEM_PYTHON) -c 'import ensurepip, os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
+	  2>/dev/null || scripts/install-packages python3-venv python3-dev
+	$(SYSTEM_PYTHON) -m venv .venv
+
+# The files include each other, so a change to any of them counts.
+.venv/%.stamp: $(wildcard requirements/*.txt) | $(PYTHON)
+	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r requirements/$*.txt
+	@touch $@
