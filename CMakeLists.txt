@@ -27,6 +27,8 @@ include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
 add_subdirectory(src)
+add_subdirectory(cli)
+include(cmake/install.cmake)
 if(TENSPEED_BUILD_PYTHON)
   add_subdirectory(bindings/python)
 endif()

@@ -1,0 +1,145 @@
+#include "arguments.h"
+
+#include <CLI/CLI.hpp>
+
+#include "core/format.h"
+
+namespace tenspeed::cli {
+namespace {
+
+const std::map<std::string, OptimizationLevel>& levels() {
+  static const std::map<std::string, OptimizationLevel> kLevels = {
+      {"none", OptimizationLevel::DisableAll},   {"basic", OptimizationLevel::Basic},
+      {"extended", OptimizationLevel::Extended}, {"layout", OptimizationLevel::Layout},
+      {"all", OptimizationLevel::All},
+  };
+  return kLevels;
+}
+
+// The session's options as they are typed.
+struct SessionWords {
+  std::string level = "all";
+  std::vector<std::string> providers;
+  std::vector<std::string> config;
+};
+
+void add_entry(std::map<std::string, std::string>& entries, const std::string& entry, std::string_view flag) {
+  const size_t equals = entry.find('=');
+  if (equals == std::string::npos) throw UsageError(format("{} expects KEY=VALUE, got '{}'", flag, entry));
+  entries[entry.substr(0, equals)] = entry.substr(equals + 1);
+}
+
+// A word with '=' is an option of the provider before it, so that values may hold any character.
+void read_session_words(const SessionWords& words, SessionOptions& options) {
+  options.level = levels().at(words.level);
+  for (const std::string& entry : words.config) add_entry(options.config, entry, "--config");
+  for (const std::string& word : words.providers) {
+    if (word.find('=') == std::string::npos) {
+      options.providers.push_back({word});
+    } else if (options.providers.empty()) {
+      throw UsageError(format("--provider expects a provider's name before its option '{}'", word));
+    } else {
+      add_entry(options.providers.back().options, word, "--provider");
+    }
+  }
+}
+
+// Each use of the flag takes one word, whole: CLI11 would otherwise split "[1,2]" and swallow the model's path.
+void add_repeated(CLI::App& app, const std::string& flag, const std::string& type, std::vector<std::string>& words,
+                  const std::string& help) {
+  const auto keep = [&words](const CLI::results_t& results) {
+    words = results;
+    return true;
+  };
+  app.add_option(flag, keep, help)->type_name(type)->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+}
+
+CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
+                      SessionWords& words) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command.add_option("model", arguments.model, "The .onnx file")->required()->type_name("FILE");
+  // CLI11 reads options in this order and stops at a bad one, so the two that say how to print an error come first.
+  command.add_option("--log-severity", arguments.session.log_severity, "0 verbose to 4 silence; 2 by default")
+      ->check(CLI::Range(0, 4).description(""));
+  command.add_option("--format", arguments.format, "auto is text on a terminal, and JSON elsewhere")
+      ->check(CLI::IsMember({"auto", "json", "text"}));
+  command.add_option("--level", words.level, "How much to optimise; all by default")
+      ->check(CLI::IsMember({"none", "basic", "extended", "layout", "all"}));
+  command.add_option("--threads", arguments.session.threads, "The most threads to use; 0, the default, for all")
+      ->check(CLI::Range(0, 1 << 16).description(""));
+  add_repeated(command, "--provider", "NAME|KEY=VALUE", words.providers,
+               "The next provider by preference, or an option of the last one named");
+  add_repeated(command, "--config", "KEY=VALUE", words.config, "A session config entry");
+  return command;
+}
+
+void add_input_flags(CLI::App& command, Arguments& arguments) {
+  add_repeated(command, "-i,--input", "NAME=VALUE", arguments.inputs, "A .npy file, a JSON file or inline JSON");
+  command.add_option("--inputs", arguments.input_object, "A JSON object of inputs by name, in a file or inline")
+      ->type_name("JSON");
+}
+
+void add_bench_flags(CLI::App& bench, Arguments& arguments) {
+  constexpr int64_t kMostRuns = 100'000'000;
+  add_repeated(bench, "--shape", "NAME=1x128", arguments.shapes, "The shape of an input that is made up");
+  CLI::Option* runs = bench.add_option("--runs", arguments.runs, "How many runs to time")
+                          ->check(CLI::Range(int64_t{1}, kMostRuns).description(""));
+  bench.add_option("--seconds", arguments.seconds, "How long to time runs; 2 by default")
+      ->check(CLI::Range(0.0, 86400.0).description(""))
+      ->excludes(runs);
+  bench.add_option("--warmup", arguments.warmup, "Untimed runs after the first; 2 by default")
+      ->check(CLI::Range(int64_t{0}, kMostRuns).description(""));
+  bench.add_flag("--steps", arguments.steps, "Also give the time by step and by kernel");
+}
+
+}  // namespace
+
+void parse_arguments(int count, const char* const* words, Arguments& arguments) {
+  CLI::App app("Runs ONNX models.", "tenspeed");
+  app.require_subcommand(0, 1);
+  bool wants_version = false;
+  app.add_flag("--version", wants_version, "Print the version and exit");
+  SessionWords session;
+
+  CLI::App& info = add_command(app, "info", "Describe a model", arguments, session);
+  info.add_flag("--report", arguments.report, "Also load it, and say where each node runs");
+
+  CLI::App& run = add_command(app, "run", "Run a model once, and print its outputs as JSON", arguments, session);
+  add_input_flags(run, arguments);
+  add_repeated(run, "--output", "NAME", arguments.outputs, "An output to give; all by default");
+  run.add_option("--output-dir", arguments.output_folder, "Write the outputs there as .npy files")->type_name("DIR");
+
+  CLI::App& optimize = add_command(app, "optimize", "Save the optimised graph as standard ONNX", arguments, session);
+  optimize.add_option("output,-o,--output", arguments.session.optimized_model_path, "The .onnx file to write")
+      ->required()
+      ->type_name("FILE");
+
+  CLI::App& bench = add_command(app, "bench", "Time a model, making up the inputs not given", arguments, session);
+  add_input_flags(bench, arguments);
+  add_bench_flags(bench, arguments);
+
+  try {
+    app.parse(count, words);
+  } catch (const CLI::CallForHelp&) {
+    arguments.help = app.help();
+    return;
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(format("{}; see --help", error.what()));
+  }
+  read_session_words(session, arguments.session);
+  if (wants_version) {
+    arguments.command = Command::Version;
+  } else if (info.parsed()) {
+    arguments.command = Command::Info;
+  } else if (run.parsed()) {
+    arguments.command = Command::Run;
+  } else if (optimize.parsed()) {
+    arguments.command = Command::Optimize;
+  } else if (bench.parsed()) {
+    arguments.command = Command::Bench;
+  } else {
+    throw UsageError("expected a command: info, run, optimize or bench; see --help");
+  }
+}
+
+}  // namespace tenspeed::cli

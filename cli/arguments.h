@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "tenspeed/options.h"
+
+namespace tenspeed::cli {
+
+enum class Command { Help, Version, Info, Run, Optimize, Bench };
+
+struct Arguments {
+  Command command = Command::Help;
+  std::string help;
+  std::string format = "auto";
+  std::string model;
+  SessionOptions session;
+
+  bool report = false;
+  std::vector<std::string> inputs;  ///< NAME=VALUE
+  std::string input_object;
+  std::vector<std::string> outputs;
+  std::string output_folder;
+  std::vector<std::string> shapes;  ///< NAME=1x128
+  int64_t runs = 0;                 ///< 0: as many as fit in `seconds`
+  double seconds = 2;
+  int64_t warmup = 2;
+  bool steps = false;
+};
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Throws UsageError. What was understood until then is in `arguments`, and says how to print the error.
+void parse_arguments(int count, const char* const* words, Arguments& arguments);
+
+}  // namespace tenspeed::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "arguments.h"
+
+namespace tenspeed::cli {
+
+/// What a command has to say. Nothing is printed until it has all succeeded, so stdout never holds half a document.
+struct Answer {
+  std::string json;
+  std::string text = {};  ///< for people; where it is empty they get the JSON
+};
+
+Answer info(const Arguments& arguments);
+Answer run(const Arguments& arguments);
+Answer optimize(const Arguments& arguments);
+Answer bench(const Arguments& arguments);
+
+}  // namespace tenspeed::cli
