@@ -67,7 +67,10 @@ Tensor strings_from_array(nb::handle array, Shape shape) {
   Tensor tensor(DType::String, std::move(shape));
   for (std::string& element : tensor.span<std::string>()) {
     PyObject* object = *next++;
-    element = from_text(object ? object : Py_None);
+    if (!object) object = Py_None;
+    require(PyUnicode_Check(object) || PyBytes_Check(object), "got an array of objects, one of them {}",
+            class_name(object));
+    element = from_text(object);
   }
   return tensor;
 }

@@ -1,5 +1,6 @@
 """Turns feeds that are not arrays into arrays. The native module calls this."""
 
+import contextlib
 import reprlib
 from typing import Any
 
@@ -24,6 +25,11 @@ def to_array(value: Any, dtype_name: str | None) -> NDArray[Any]:
         return natural
     if natural.dtype.kind in "OSU" or (natural.dtype.kind == "c" and "complex" not in dtype_name):
         raise ValueError(f"got {reprlib.repr(value)}")
+    if natural.dtype.kind == "f" and dtype_name in ("int64", "uint64"):
+        # NumPy makes floats of a mix such as [2**64 - 1, 1], and so drops digits.
+        with contextlib.suppress(OverflowError, ValueError):
+            if np.array_equal(whole := np.array(value, dtype_name), natural):
+                return whole
     with np.errstate(invalid="ignore", over="ignore"):
         converted = natural.astype(_dtype(dtype_name))
     is_exact_type = dtype_name == "bool" or "int" in dtype_name
