@@ -1,0 +1,1 @@
+"""Races Tenspeed against ONNX Runtime on seven architectures: `python -m bench`."""

@@ -1,0 +1,45 @@
+"""Races Tenspeed against ONNX Runtime, and prints a Markdown table. Fails if their outputs differ."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from bench.models import DEFAULT_FOLDER, NAMES, model_path
+from bench.race import race
+
+TOLERANCE = 1e-4
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="MODEL", default=NAMES, help=f"of {', '.join(NAMES)}")
+    parser.add_argument("--models", type=Path, default=DEFAULT_FOLDER, metavar="DIR", help="missing ones are exported")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], metavar="N")
+    parser.add_argument("--turns", type=int, default=21, metavar="N", help="for each engine, model and thread count")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.names if name not in NAMES]:
+        parser.error(f"the models are {', '.join(NAMES)}; got {', '.join(unknown)}")
+    if min(arguments.turns, *arguments.threads) < 1:
+        parser.error("--threads and --turns must be at least 1")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    paths = [model_path(name, arguments.models) for name in arguments.names]
+    print("| Model | Threads | Tenspeed, ms | ONNX Runtime, ms | Speed-up | Relative error |")
+    print("|---|--:|--:|--:|--:|--:|")
+    wrong = []
+    for path in paths:
+        for threads in arguments.threads:
+            result = race(path, threads, arguments.turns)
+            times = f"{1e3 * result.tenspeed_seconds:.3g} | {1e3 * result.ort_seconds:.3g}"
+            print(f"| {path.stem} | {threads} | {times} | {result.speedup:.2f}x | {result.error:.0e} |", flush=True)
+            if not result.error <= TOLERANCE:
+                wrong.append(f"{path.stem} (threads: {threads})")
+    if wrong:
+        sys.exit(f"The error is over {TOLERANCE} for {', '.join(wrong)}.")
+
+
+if __name__ == "__main__":
+    main()
