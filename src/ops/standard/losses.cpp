@@ -1,5 +1,5 @@
-#include "ops/evaluate.h"
 #include "ops/registry.h"
+#include "ops/support/compose.h"
 #include "ops/support/expect.h"
 
 namespace tenspeed {
@@ -46,7 +46,7 @@ void negative_log_likelihood(Call& call, const Tensor& log_probabilities) {
 }
 
 void softmax_cross_entropy(Call& call) {
-  const Tensor log_probabilities = evaluate({"", "LogSoftmax", 13, {{"axis", int64_t{1}}}}, {call.input(0)});
+  const Tensor log_probabilities = standard("LogSoftmax", {call.input(0)}, {{"axis", int64_t{1}}});
   negative_log_likelihood(call, log_probabilities);
   if (call.output_count() > 1) convert_into(log_probabilities, call.output(1));
 }

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ops/evaluate.h"
 #include "ops/registry.h"
+#include "ops/support/compose.h"
 #include "ops/support/convolve.h"
 #include "ops/support/expect.h"
 #include "ops/support/matrix_product.h"
@@ -72,8 +72,6 @@ void quantized_conv_shapes(Inference& node) {
   node.set_dims(0, y);
 }
 
-Tensor arithmetic(const char* type, const Tensor& a, const Tensor& b) { return evaluate({"", type, 21}, {a, b}); }
-
 /// A parameter, ready to broadcast: a list runs along the axis that `axes_after` others follow.
 Tensor parameter(const Call& call, size_t input, DType dtype, int64_t axes_after = 0) {
   Tensor values = convert(call.input(input), dtype);
@@ -87,14 +85,14 @@ Tensor parameter(const Call& call, size_t input, DType dtype, int64_t axes_after
 Tensor less_zero_point(const Call& call, const Operand& operand, DType dtype, int64_t axes_after) {
   Tensor values = convert(call.input(operand.values), dtype);
   if (!call.has_input(operand.zero)) return values;
-  return arithmetic("Sub", values, parameter(call, operand.zero, dtype, axes_after));
+  return standard("Sub", {values, parameter(call, operand.zero, dtype, axes_after)});
 }
 
 void requantize(Call& call, const Tensor& sums, int64_t axes_after_left, int64_t axes_after_right) {
-  const Tensor scales = arithmetic("Mul", parameter(call, left_of(call.op).scale, DType::Float32, axes_after_left),
-                                   parameter(call, right_of(call.op).scale, DType::Float32, axes_after_right));
-  const Tensor factors = arithmetic("Div", scales, parameter(call, kResultScale, DType::Float32));
-  Tensor result = convert(arithmetic("Mul", convert(sums, DType::Float32), factors), DType::Float64);
+  const Tensor scales = standard("Mul", {parameter(call, left_of(call.op).scale, DType::Float32, axes_after_left),
+                                         parameter(call, right_of(call.op).scale, DType::Float32, axes_after_right)});
+  const Tensor factors = standard("Div", {scales, parameter(call, kResultScale, DType::Float32)});
+  Tensor result = convert(standard("Mul", {convert(sums, DType::Float32), factors}), DType::Float64);
   const bool rounds = is_integer(call.output().dtype());
   const double zero = double_at(call.input(kResultZero));
   for (double& value : result.span<double>()) value = (rounds ? std::nearbyint(value) : value) + zero;

@@ -1,6 +1,7 @@
 #include <vector>
 
 #include "ops/registry.h"
+#include "ops/support/elements.h"
 #include "ops/support/resize_axis.h"
 #include "ops/support/rounding.h"
 
@@ -64,7 +65,7 @@ void resize(Call& call) {
     }
   }
   if (x.dtype() == y.dtype()) {
-    copy_view({y.size()}, x, {{1}}, y, {{1}});
+    copy_all(x, y);
   } else {
     round_into(x, y);
   }

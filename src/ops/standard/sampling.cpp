@@ -5,6 +5,7 @@
 
 #include "ops/registry.h"
 #include "ops/support/convolve.h"
+#include "ops/support/elements.h"
 #include "ops/support/expect.h"
 #include "ops/support/matrix_product.h"
 #include "ops/support/resize_axis.h"
@@ -133,7 +134,7 @@ void grid_sample(Call& call) {
       y.data<double>()[to + c * y_area] = weighted_sum(taps, x.data<double>() + from + c * x_area);
     }
   }
-  if (picks) return copy_view({y.size()}, y, {{1}}, call.output(), {{1}});
+  if (picks) return copy_all(y, call.output());
   round_into(y, call.output());
 }
 
