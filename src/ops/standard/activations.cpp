@@ -117,26 +117,17 @@ void gelu(Call& call) {
 
 void prelu_shapes(Inference& node) {
   broadcast_same_dtype(node);
-  const Dims& dims = node.dims(0);
-  const Dims& both = *node.output(0).dims;
-  bool fits = dims.size() == both.size();
-  for (size_t axis = 0; fits && axis < dims.size(); ++axis) fits = !differ(dims[axis], both[axis]);
-  require(fits, "the slope {} must broadcast to the input {}", node.dims(1), dims);
+  require(!differ(node.dims(0), node.output(0).dims.value()), "the slope {} must broadcast to the input {}",
+          node.dims(1), node.dims(0));
   same_dims_as_input(node);
 }
 
 void gated_shapes(Inference& node) {
   require_same_dtype(node);
   approximates_with_tanh(node.op);
-  Dims dims = node.dims(0);
-  const Dims& other = node.dims(1);
-  bool same = dims.size() == other.size();
-  for (size_t axis = 0; same && axis < dims.size(); ++axis) {
-    same = !differ(dims[axis], other[axis]);
-    dims[axis] = merge_equal(dims[axis], other[axis]);
-  }
-  require(same, "the inputs must have one shape, got {} and {}", node.dims(0), other);
-  node.set_dims(0, std::move(dims));
+  require(!differ(node.dims(0), node.dims(1)), "the inputs must have one shape, got {} and {}", node.dims(0),
+          node.dims(1));
+  same_dims_as_input(node);
 }
 
 template <void (*kActivation)(Call&)>

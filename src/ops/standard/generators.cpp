@@ -96,11 +96,10 @@ void eye_like(Call& call) {
   const int64_t rows = y.shape()[0];
   const int64_t columns = y.shape()[1];
   const int64_t shift = std::clamp(call.op.get_int("k", 0), -rows, columns);
-  const bool truth = true;
   uint64_t bytes = 0;
-  Tensor one = Tensor::borrow(y.dtype(), {}, &bytes);
   require(size_of(y.dtype()) <= sizeof bytes, "the output must be of a real number type, got {}", y.dtype());
-  convert_into(Tensor::borrow(DType::Bool, {}, &truth), one);
+  Tensor one = Tensor::borrow(y.dtype(), {}, &bytes);
+  fill_number(one, 1);
   fill_all(y);
   for (int64_t row = std::max<int64_t>(-shift, 0); row < std::min(rows, columns - shift); ++row) {
     copy_run(one, 0, y, row * columns + row + shift, 1);

@@ -127,13 +127,10 @@ void pad(Call& call) {
   const Tensor& x = call.input(0);
   if (x.rank() == 0) return copy_all(x, call.output());
   dispatch_storage(x.dtype(), [&]<class T>() {
-    T value = call.has_input(2) ? *storage<T>(call.input(2)) : T{};
+    alignas(double) T value = call.has_input(2) ? *storage<T>(call.input(2)) : T{};
     if (call.op.has("value")) {
-      const float number = call.op.get_float("value");
-      alignas(16) T converted{};
-      Tensor target = Tensor::borrow(x.dtype(), {}, &converted);
-      convert_into(Tensor::borrow(DType::Float32, {}, &number), target);
-      value = converted;
+      Tensor scalar = Tensor::borrow(x.dtype(), {}, &value);
+      fill_number(scalar, call.op.get_float("value"));
     }
     pad_rows(x, padded_axes(call), pad_mode(call.op), value, call.output());
   });

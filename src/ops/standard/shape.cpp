@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/registry.h"
+#include "ops/support/rules.h"
 
 namespace tenspeed {
 namespace {
@@ -19,22 +20,17 @@ void size_shapes(Inference& node) {
   node.set_contents(0, {product(node.dims(0))});
 }
 
-// The ranks of the outputs are known even where that of the input is not.
+// The rank of the output is known even where that of the input is not.
 void shape_types(Inference& node) {
   node.set_dtype(0, DType::Int64);
-  node.set_dims(0, {Dim::unknown()});
-}
-
-void size_types(Inference& node) {
-  node.set_dtype(0, DType::Int64);
-  node.set_dims(0, {});
+  node.set_dims(0, unknown_dims(1));
 }
 
 }  // namespace
 
 void register_shape(OpRegistry& ops) {
   ops.add("Shape", {.attributes = "start end", .types = shape_types, .shapes = shape_shapes, .reads_shape_only = true});
-  ops.add("Size", {.types = size_types, .shapes = size_shapes, .reads_shape_only = true});
+  ops.add("Size", {.types = output_is_scalar<DType::Int64>, .shapes = size_shapes, .reads_shape_only = true});
 }
 
 }  // namespace tenspeed

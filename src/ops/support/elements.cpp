@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/convert.h"
 #include "core/strided.h"
 #include "ops/support/rows.h"
 
@@ -17,6 +18,13 @@ void fill_all(Tensor& target, const Tensor* value) {
     const T element = value != nullptr ? *storage<T>(*value) : T{};
     std::fill_n(storage<T>(target), target.size(), element);
   });
+}
+
+void fill_number(Tensor& target, float number) {
+  if (target.size() == 0) return;
+  Tensor first = Tensor::borrow(target.dtype(), {}, target.raw());
+  convert_into(Tensor::borrow(DType::Float32, {}, &number), first);
+  fill_all(target, &first);
 }
 
 Tensor copy_part(const Tensor& source, size_t axis, int64_t first, int64_t count) {

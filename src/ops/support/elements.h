@@ -45,6 +45,9 @@ inline void copy_all(const Tensor& source, Tensor& target) { copy_run(source, 0,
 /// Sets all elements to the first of `value`, which has the same type, or to zero if that is null.
 void fill_all(Tensor& target, const Tensor* value = nullptr);
 
+/// The same with a number, converted to the target's type.
+void fill_number(Tensor& target, float number);
+
 /// A copy of `count` positions along an axis.
 Tensor copy_part(const Tensor& source, size_t axis, int64_t first, int64_t count);
 

@@ -1,5 +1,6 @@
 #include "ops/support/rules.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "core/check.h"
@@ -51,6 +52,10 @@ void require_sizes(const Dims& dims, std::string_view what) {
   for (const Dim& dim : dims) {
     require(!dim.is_constant() || dim.value() >= 0, "{} must not be negative, got {}", what, dims);
   }
+}
+
+bool differ(const Dims& a, const Dims& b) {
+  return !std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return !differ(x, y); });
 }
 
 Shape resolve_axes(Shape axes, int64_t rank) {

@@ -32,6 +32,9 @@ Shape resolve_axes(Shape axes, int64_t rank);
 /// 0, 1, ... count - 1.
 Shape first_axes(size_t count);
 
+/// Whether they are unequal for every input.
+bool differ(const Dims& a, const Dims& b);
+
 /// The more telling of two dims that are equal in every run that succeeds.
 inline Dim merge_equal(const Dim& a, const Dim& b) { return b.is_constant() || a.is_unknown() ? b : a; }
 
@@ -45,6 +48,13 @@ void keep_contents(Inference& node);
 
 /// The type rule of an operator whose attribute "dtype" defaults to the type of input 0.
 inline void dtype_attribute_or_input(Inference& node) { node.set_dtype(0, node.op.get_dtype("dtype", node.dtype(0))); }
+
+/// The type rule of an operator whose output is a scalar whatever its inputs are.
+template <DType kDType>
+void output_is_scalar(Inference& node) {
+  node.set_dtype(0, kDType);
+  node.set_dims(0, {});
+}
 
 /// The type rule of an operator whose outputs may not be tensors.
 inline constexpr auto kOutputsAreNotTensors = outputs_are<DType::Undefined>;

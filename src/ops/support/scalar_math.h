@@ -13,7 +13,7 @@ template <class T>
 using Wrapping = std::conditional_t<std::is_floating_point_v<T>, T, uint64_t>;
 
 template <class T>
-bool is_nan(T x) {
+bool is_nan(const T& x) {
   if constexpr (std::is_floating_point_v<T>) return std::isnan(x);
   return false;
 }
@@ -26,7 +26,10 @@ bool is_negative(T x) {
 
 constexpr auto kAdd = []<class T>(T a, T b) { return static_cast<T>(Wrapping<T>(a) + Wrapping<T>(b)); };
 constexpr auto kSubtract = []<class T>(T a, T b) { return static_cast<T>(Wrapping<T>(a) - Wrapping<T>(b)); };
-constexpr auto kMultiply = []<class T>(T a, T b) { return static_cast<T>(Wrapping<T>(a) * Wrapping<T>(b)); };
+constexpr auto kMultiply = []<class T>(T a, T b) {
+  const Wrapping<T> product = Wrapping<T>(a) * Wrapping<T>(b);
+  return static_cast<T>(product);
+};
 constexpr auto kNegate = []<class T>(T x) { return static_cast<T>(-Wrapping<T>(x)); };
 constexpr auto kMin = []<class T>(T a, T b) { return b < a || is_nan(b) ? b : a; };
 constexpr auto kMax = []<class T>(T a, T b) { return b > a || is_nan(b) ? b : a; };
@@ -38,7 +41,7 @@ constexpr auto kAbs = []<class T>(T x) {
 
 /// A total order, with NaN above all numbers.
 template <class T>
-bool sorts_before(T a, T b) {
+bool sorts_before(const T& a, const T& b) {
   return a < b || (is_nan(b) && !is_nan(a));
 }
 
