@@ -67,7 +67,7 @@ class GraphWriter {
       put(ports, graph_field::kOutput, encode_port(port.name, complete(port.type, edge->type)));
       if (!defined.insert(port.name).second) continue;
       value_names_.claim(port.name);
-      if (edge->producer() == nullptr || !names_.emplace(edge, port.name).second) copied.push_back(i);
+      if (!give_name(*edge, port.name)) copied.push_back(i);
     }
 
     Messages nodes = encode_nodes(graph);
@@ -78,6 +78,14 @@ class GraphWriter {
     put(message, graph_field::kName, metadata.graph_name.empty() ? "main" : metadata.graph_name);
     if (!metadata.graph_description.empty()) put(message, graph_field::kDoc, metadata.graph_description);
     message += ports;
+  }
+
+  // Fails if the value has a name already.
+  bool give_name(const Edge& edge, const std::string& name) {
+    if (!edge.constant()) return names_.emplace(&edge, name).second;
+    if (!constant_names_.emplace(edge.constant().get(), name).second) return false;
+    library_.encoded.initializers.push_back({name, edge.constant().get()});
+    return true;
   }
 
   std::string new_name(const std::string& wish) {
