@@ -31,8 +31,10 @@ Json parse(const std::string& source) {
     return Json::parse(file.get());
   } catch (const Json::exception& error) {
     const std::string_view message = error.what();  // "[json.exception.parse_error.101] parse error at line 1..."
-    fail(ErrorCode::InvalidArgument, "{} is not JSON in UTF-8: {}", is_text ? "the text" : source,
-         message.substr(message.find(' ') + 1, 300));
+    // Python's json module writes these bare, and the parser stops at their first letter.
+    const bool is_bare = message.ends_with("N'") || message.ends_with("I'");
+    fail(ErrorCode::InvalidArgument, "{} is not JSON in UTF-8: {}{}", is_text ? "the text" : source,
+         message.substr(message.find(' ') + 1, 300), is_bare ? "; NaN and Infinity must be in quotes" : "");
   }
 }
 
@@ -53,13 +55,11 @@ double to_double(const Json& json) {
 // A uint64 beyond the range of int64 comes as its bits.
 int64_t to_integer(const Json& json, DType dtype) {
   if (json.is_boolean()) return json.get<bool>() ? 1 : 0;
-  if (json.is_number()) {
-    const auto number = json.get<double>();
-    const bool is_exact = json.is_number_integer() || (number == std::trunc(number) && std::abs(number) < 0x1p53);
-    if (is_exact) {
-      const auto integer = json.get<int64_t>();
-      if (dtype == DType::UInt64 ? number >= 0 : (integer < 0) == (number < 0)) return integer;
-    }
+  if (!json.is_number()) fail(ErrorCode::InvalidArgument, "expected a number of {}, got {}", dtype, describe(json));
+  const auto number = json.get<double>();
+  if (json.is_number_integer() || (number == std::trunc(number) && std::abs(number) < 0x1p53)) {
+    const auto integer = json.get<int64_t>();
+    if (dtype == DType::UInt64 ? number >= 0 : (integer < 0) == (number < 0)) return integer;
   }
   fail(ErrorCode::InvalidArgument, "{} cannot hold {}", dtype, describe(json));
 }

@@ -116,6 +116,8 @@ def test_output_files_stay_in_their_folder_and_apart(cli):
         ("float[2]", "x=[1,2", ["'x'", "JSON", "column"]),
         ("float[2]", "x=[1,2,3]", ["[2]", "[3]"]),
         ("float[2]", "x=[[1,2]]", ["[2]", "[1,2]"]),
+        ("float[2]", "x=[1,NaN]", ["quotes"]),
+        ("float[2]", "x=[1,-Infinity]", ["quotes"]),
         ("float[2]", "x=[1,null]", ["number", "null"]),
         ("float[2]", "x=[1,[2]]", ["number", "list"]),
         ("float[2]", 'x={"dtype": "float64", "data": [1,2]}', ["float32", "float64"]),
