@@ -48,19 +48,21 @@ struct BinSamples {
   int64_t count = 0;
 };
 
-std::vector<BinSamples> sample_axis(const Operation& op, double from, double to, int64_t bins, int64_t size) {
-  const auto scale = static_cast<double>(op.get_float("spatial_scale", 1));
-  const double start = from * scale - (shifts_by_half(op) ? 0.5 : 0);
-  const double extent = (to - from) * scale;
-  const double bin_size = (shifts_by_half(op) ? extent : std::max(extent, 1.0)) / static_cast<double>(bins);
+/// Positions are in the input's precision, as in other engines: one on the image's edge counts or not by its last bit.
+template <class T>
+std::vector<BinSamples> sample_axis(const Operation& op, T from, T to, int64_t bins, int64_t size) {
+  const T scale = op.get_float("spatial_scale", 1);
+  const T shift = shifts_by_half(op) ? 0.5 : 0;
+  const T start = from * scale - shift;
+  const T extent = to * scale - shift - start;
+  const T bin_size = (shifts_by_half(op) ? extent : std::max<T>(extent, 1)) / static_cast<T>(bins);
   const int64_t ratio = op.get_int("sampling_ratio", 0);
-  const double count =
-      ratio > 0 ? static_cast<double>(ratio) : std::max<double>(std::ceil(static_cast<float>(bin_size)), 0);
+  const T count = ratio > 0 ? static_cast<T>(ratio) : std::max<T>(std::ceil(bin_size), 0);
   require(count <= kMostSamplesPerBin, "the region from {} to {} is too large", from, to);
   std::vector<BinSamples> samples(bins, {{}, static_cast<int64_t>(count)});
   for (int64_t bin = 0; bin < bins && size > 0; ++bin) {
     for (int64_t i = 0; i < samples[bin].count; ++i) {
-      double x = start + (static_cast<double>(bin) + (static_cast<double>(i) + 0.5) / count) * bin_size;
+      double x = start + static_cast<T>(bin) * bin_size + (static_cast<T>(i) + T{0.5}) * bin_size / count;
       if (!(x >= -1 && x <= static_cast<double>(size))) continue;
       x = std::clamp(x, 0.0, static_cast<double>(size - 1));
       const auto low = static_cast<int64_t>(x);

@@ -47,9 +47,8 @@ struct Sampler {
   Taps along_axis(double x, int64_t size) const {
     if (size == 0) return {};
     if (std::isnan(x)) return {{0, x}};
-    const double margin = aligns_corners ? 0 : 0.5;
-    const auto last = static_cast<double>(size - 1);
-    if (padding == Padding::Border && (x < -margin || x > last + margin)) x = std::clamp(x, 0.0, last);
+    // Further out, no filter reaches the image.
+    if (padding != Padding::Reflection) x = std::clamp(x, -2.0, static_cast<double>(size + 1));
     if (filter == Filter::Nearest) x = std::nearbyint(x);
     const int radius = filter == Filter::Cubic ? 2 : 1;
     Taps taps;

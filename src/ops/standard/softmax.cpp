@@ -59,10 +59,12 @@ void softmax(Call& call) {
 
 void log_softmax(Call& call) {
   map_lines(call, []<class T>(const T* x, T* y, int64_t end, int64_t step) {
-    const double largest = x[first_largest(x, end, step)];
-    double sum = 0;
-    for (int64_t i = 0; i < end; i += step) sum += std::exp(x[i] - largest);
-    const double log_sum = std::log(sum);
+    const int64_t best = first_largest(x, end, step);
+    const double largest = x[best];
+    // Leaving the largest term, which is 1, out of the sum keeps a log probability near zero accurate.
+    double others = std::isfinite(largest) ? 0 : std::nan("");
+    for (int64_t i = 0; i < end; i += step) others += i == best ? 0 : std::exp(x[i] - largest);
+    const double log_sum = std::log1p(others);
     for (int64_t i = 0; i < end; i += step) y[i] = static_cast<T>(x[i] - largest - log_sum);
   });
 }

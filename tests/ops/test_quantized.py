@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from one_node import assert_matches_ort, normal, run
+
+from support import assert_same
+from tenspeed.capi.onnxruntime_pybind11_state import InvalidArgument
+
+
+def integers(dtype, *shape):
+    return np.random.default_rng(shape).integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+
+def test_matmul_integer_is_exact_at_the_extremes():
+    y = run("MatMulInteger", np.full((2, 4099), 255, np.uint8), np.full((4099, 3), 127, np.int8))
+    assert_same(y, np.full((2, 3), 255 * 127 * 4099, np.int32))
+
+
+def test_matmul_integer_has_zero_points_for_rows_and_columns():
+    a, b, a_zero, b_zero = (
+        integers(np.uint8, 4, 4),
+        integers(np.int8, 4, 4),
+        integers(np.uint8, 4),
+        integers(np.int8, 4),
+    )
+    expected = (a.astype(np.int32) - a_zero[:, None]) @ (b.astype(np.int32) - b_zero)
+    assert_same(run("MatMulInteger", a, b, a_zero, b_zero), expected)
+
+
+def test_conv_integer_pads_with_the_zero_point():
+    inputs = [integers(np.uint8, 2, 4, 5, 5), integers(np.uint8, 6, 2, 3, 3), np.uint8(100), np.uint8(7)]
+    assert_matches_ort("ConvInteger", *inputs, group=2, pads=[1, 2, 0, 1], strides=[1, 2])
+
+
+def test_qlinear_conv_has_a_scale_for_each_filter():
+    x = [integers(np.uint8, 1, 3, 5, 5), np.float32(0.02), np.uint8(120)]
+    w = [integers(np.uint8, 2, 3, 3, 3), np.float32([0.01, 0.03]), np.uint8([128, 128])]
+    assert_matches_ort("QLinearConv", *x, *w, np.float32(0.2), np.uint8(100), np.int32([500, -900]), pads=[1] * 4)
+
+
+def test_quantize_rounds_to_even_before_adding_the_zero_point():
+    x = np.float32([0.5, 1.5, 2.5, 1e30, -np.inf])
+    assert run("QuantizeLinear", x, np.float32(1), np.int8(1), opset=10).tolist() == [1, 3, 3, 127, -128]
+
+
+def test_the_last_block_may_be_short():
+    parameters = [np.abs(normal(2, 3, 4)) / 50, integers(np.int8, 2, 3, 4)]
+    assert_matches_ort("QuantizeLinear", normal(2, 7, 4), *parameters, block_size=3)
+    assert_matches_ort("DequantizeLinear", integers(np.int8, 2, 7, 4), *parameters, block_size=3)
+
+
+@pytest.mark.parametrize("x", [normal(9, 11), np.zeros(3, np.float32), normal(0)])
+def test_dynamic_quantize(x):
+    assert_matches_ort("DynamicQuantizeLinear", x, outputs=3)
+
+
+BYTES = integers(np.uint8, 2, 3)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "attributes", "message"),
+    [
+        ("QuantizeLinear", [normal(2, 3), normal(2)], {}, r"scale must have the shape \[3\]"),
+        ("QuantizeLinear", [normal(2, 3), normal(2, 1)], {"block_size": 2}, r"shape \[2,2\]"),
+        ("DequantizeLinear", [BYTES, normal(3), np.uint8([1])], {}, "zero point must have the shape"),
+        ("DequantizeLinear", [BYTES, normal(), np.int8(1)], {}, "zero point must be uint8"),
+        ("MatMulInteger", [BYTES, BYTES.T, np.uint8([1, 2, 3])], {}, r"must broadcast to \[2\]"),
+    ],
+)
+def test_bad_quantization_is_refused(op, inputs, attributes, message):
+    with pytest.raises(InvalidArgument, match=message):
+        run(op, *inputs, **attributes)
