@@ -91,6 +91,7 @@ void infer_control_flow(Node& node, std::span<TypeInfo> outputs) {
     for (size_t i = 0; i < inputs.size(); ++i) {
       const size_t from_end = inputs.size() - i;
       const bool captured = from_end <= node.capture_count;
+      if (!captured && node.operation.is("SequenceMap")) continue;  // only the declaration tells an item's type
       inputs[i]->type = captured ? node.input(node.inputs().size() - from_end)->type : body_input_type(node, i);
     }
     infer_types(*subgraph.graph);

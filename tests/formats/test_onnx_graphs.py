@@ -158,6 +158,15 @@ def test_a_loop_without_listed_inputs(tmp_path):
     assert_gives(model, np.stack([X, X]), tmp_path, n=np.array(2), x=X)
 
 
+def test_a_body_that_maps_a_sequence_keeps_its_types(tmp_path):
+    model = parse(
+        """(seq(float[3]) s) => (seq(float[3]) y) {
+            y = SequenceMap<body = g (float[3] item) => (float[3] negated) { negated = Neg(item) }>(s)
+        }"""
+    )
+    assert_gives(model, [-X, -W], tmp_path, s=[X, W])
+
+
 def test_a_cycle_through_a_subgraph():
     both = branch("t = Neg(y)", "t")
     model = parse(f"(bool c) => (float[3] y) {{ y = If<then_branch = {both}, else_branch = {both}>(c) }}")
