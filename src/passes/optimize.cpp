@@ -55,7 +55,10 @@ std::vector<Stage> pipeline() {
                   {"fuse_layer_norm", fuse_layer_norm},
                   {"fuse_attention", fuse_attention}}},
       // Only now, or an epilogue would take the first node of a larger pattern.
-      {.level = Extended, .passes = {{"fuse_matmul", fuse_matmul}, {"fuse_epilogue", fuse_epilogue()}}},
+      {.level = Extended,
+       .passes = {{"fuse_matmul", fuse_matmul},
+                  {"hoist_activation", hoist_activation},
+                  {"fuse_epilogue", fuse_epilogue()}}},
       {.level = Basic, .passes = {{"fold_constants", fold_constants}}},
       {.level = Extended, .passes = {{"fuse_elementwise", fuse_elementwise}}, .backwards = true},
   };

@@ -35,6 +35,7 @@ std::optional<Patch> fuse_hard_swish(const Node& root);
 std::optional<Patch> fuse_layer_norm(const Node& root);
 std::optional<Patch> fuse_attention(const Node& root);
 std::optional<Patch> fuse_matmul(const Node& root);
+std::optional<Patch> hoist_activation(const Node& root);
 /// It remembers the order of the nodes.
 Rewrite fuse_epilogue();
 /// For a sweep from the last node to the first.

@@ -9,7 +9,7 @@ std::optional<Patch> fold_reshape_target(const Node& root) {
   const std::optional<Dims>& wanted = root.input(1)->type.contents;
   if (!wanted || !rank_of(root.input(0)) || rank_of(root.output()) != wanted->size()) return std::nullopt;
   const Dims& from = *root.input(0)->type.dims;
-  const Dims& to = *root.output()->type.dims;
+  Dims to = *root.output()->type.dims;
 
   std::vector<int64_t> target;
   bool others_may_be_zero = false;
@@ -29,6 +29,7 @@ std::optional<Patch> fold_reshape_target(const Node& root) {
     } else {
       target.push_back(-1);
       adds_wildcard = size != -1;
+      to[axis] = size;
     }
   }
   // Beside a zero, -1 could be any size. And a target that does not fit the input must still fail.
