@@ -54,6 +54,16 @@ std::optional<Dims> contents_of(const Edge* edge) {
   return edge != nullptr ? edge->type.contents : std::nullopt;
 }
 
+std::optional<Dims> requested_dims(const Node& reshape) {
+  if (!rank_of(reshape.output())) return std::nullopt;
+  Dims dims = *reshape.output()->type.dims;
+  const Dims target = contents_of(reshape.input(1)).value_or(Dims());
+  for (size_t axis = 0; axis < std::min(dims.size(), target.size()); ++axis) {
+    if (!target[axis].is_constant()) dims[axis] = target[axis];
+  }
+  return dims;
+}
+
 std::optional<float> scalar_beside(const Edge* scalar, const Edge* other) {
   if (!is_float32_constant(scalar) || scalar->constant()->size() != 1) return std::nullopt;
   if (scalar->constant()->shape().size() > rank_of(other).value_or(0)) return std::nullopt;

@@ -43,6 +43,9 @@ std::optional<Shape> constant_ints(const Edge* edge);
 /// The elements of a short integer tensor, which may be symbolic.
 std::optional<Dims> contents_of(const Edge* edge);
 
+/// The sizes that a Reshape asks for. Its result has them, except that a 0 may copy a size of the input instead.
+std::optional<Dims> requested_dims(const Node& reshape);
+
 /// The value of a float32 constant with one element, if broadcasting it cannot raise the rank of `other`.
 std::optional<float> scalar_beside(const Edge* scalar, const Edge* other);
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+
 from support import Level, assert_same, run_in_ort, session
 
 BASIC = Level.ORT_ENABLE_BASIC

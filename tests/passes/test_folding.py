@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from rewriting import BASIC, cases, op, operators_left, optimised, shape_from, size_of, tensor, to_model, weights
-from support import parse, session
 
 import tenspeed
+from support import parse, session
 
 x = tensor("b", "s", 12)
 
@@ -150,15 +150,21 @@ def test_transposes_merge():
     assert optimised(op.Transpose(op.Transpose(x, perm=[1, 0, 2])), level=BASIC) == ["Transpose"]
 
 
-@pytest.mark.parametrize(
-    ("order", "expected"), [((0, 1), ["Transpose"]), ((1, 0), None)], ids=["same_batch", "batch_split_otherwise"]
-)
-def test_transpose_of_a_flattened_batch(order, expected):
+def transposed_in_a_flat_batch(order, allowzero):
     k = tensor("b", 2, "s", 4)
-    flat = op.Transpose(op.Reshape(k, shape_from(-1, size_of(k, 2), 4), allowzero=1), perm=[0, 2, 1])
-    target = shape_from(*(size_of(k, axis) for axis in order), 4, size_of(k, 2))
-    left = optimised(op.Reshape(flat, target, allowzero=1), level=BASIC)
-    assert left == expected if expected else left.count("Reshape") == 2
+    flat = op.Transpose(op.Reshape(k, shape_from(-1, size_of(k, 2), 4), allowzero=allowzero), perm=[0, 2, 1])
+    return op.Reshape(flat, shape_from(*(size_of(k, axis) for axis in order)), allowzero=allowzero)
+
+
+@pytest.mark.parametrize("sizes", [{}, {"b": 0}])
+@pytest.mark.parametrize("allowzero", [0, 1])
+def test_transpose_in_a_flat_batch_needs_no_reshape(allowzero, sizes):
+    assert optimised(transposed_in_a_flat_batch([0, 1, 3, 2], allowzero), level=BASIC, sizes=sizes) == ["Transpose"]
+
+
+@pytest.mark.parametrize("order", [[1, 0, 3, 2], [0, 1, 2, 3]])
+def test_flat_batch_that_is_split_otherwise_stays(order):
+    assert optimised(transposed_in_a_flat_batch(order, allowzero=0), level=BASIC).count("Reshape") == 2
 
 
 def test_expand_that_broadcasting_does_anyway_goes():

@@ -51,6 +51,10 @@ def test_fuses(case):
     assert optimised(case) == ["Attention"]
 
 
+def test_two_masks_become_one():
+    assert optimised(attend(q @ k + tensor(1, 2, "t", "s") + mask)) == ["Add", "Attention"]
+
+
 def test_default_axis_depends_on_the_opset():
     y = op.Softmax(q @ k) @ v
     assert optimised(y, opset=13) == ["Attention"]

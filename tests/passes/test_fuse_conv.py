@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from rewriting import EXTENDED, cases, op, optimised, tensor, to_model, weights
+
 from support import session
 
 x = tensor("n", 4, "h", "w")

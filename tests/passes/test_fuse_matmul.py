@@ -94,3 +94,8 @@ def test_activation_moves_before_a_reshape_that_must_stay(activation, sizes):
     y = activation(flattened_gemm(x, size_of(x, 0), size_of(x, 1)))
     left = optimised(y, sizes=sizes)
     assert left.count("FusedMatMul") == 1 and left[-1] == "Reshape"
+
+
+def test_reshapes_go_where_only_one_size_is_dynamic():
+    single = tensor(1, "s", 6)
+    assert optimised(flattened_gemm(single, 1, size_of(single, 1)) + single) == ["FusedMatMul"]

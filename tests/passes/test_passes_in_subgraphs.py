@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from rewriting import BASIC, optimised, weights
+
 from support import parse, session
 
 
@@ -73,7 +74,8 @@ def test_loop_body_is_fused():
 def test_shape_of_a_value_that_grows_in_a_loop_is_not_folded():
     model = parse(
         """(float[2] x) => (float[m] y, int64[3,1] sizes) {
-            y, sizes = Loop(three, yes, x) <body = b (int64 i, bool c, float[] h) => (bool more, float[] g, int64[1] s) {
+            y, sizes = Loop(three, yes, x) <
+              body = b (int64 i, bool c, float[] h) => (bool more, float[] g, int64[1] s) {
                 more = Identity(c)  g = Concat<axis=0>(h, x)  s = Shape(h) }> }""",
         three=np.int64(3),
         yes=np.True_,

@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from rewriting import BASIC, EXTENDED, op, operators_left, operators_of, optimise, tensor, to_model, weights
+
 from support import Level, session
 
 MODEL = to_model(op.Relu(op.Identity(tensor("n", 4)) @ weights(4, 4) + weights(4)))

@@ -4,6 +4,17 @@
 #include "passes/rewrites.h"
 
 namespace tenspeed::passes {
+namespace {
+
+/// Whether a Reshape of a batch of matrices gives `dims` whenever it succeeds, even if one of them is 0.
+bool splits_batch_into(const Node& reshape, const Dims& dims) {
+  if (dims == *reshape.output()->type.dims) return true;
+  if (requested_dims(reshape) != dims || rank_of(reshape.input(0)) != 3 || dims.size() < 3) return false;
+  // A 0 on axis 0 copies the size of a batch that is then empty too, and one beyond axis 2 is an error.
+  return differ(dims[1], 0) && differ(dims[2], 0);
+}
+
+}  // namespace
 
 /// Merging the batch axes, swapping the last two and splitting the batch again only swaps the last two. PyTorch's
 /// dynamo exporter transposes attention's keys in this way.
@@ -16,9 +27,10 @@ std::optional<Patch> unflatten_transpose(const Node& root) {
 
   Dims dims = *x->type.dims;
   const size_t rank = dims.size();
-  if (!std::equal(dims.end() - 2, dims.end(), flatten->output()->type.dims->end() - 2)) return std::nullopt;
+  const Dims flat = requested_dims(*flatten).value_or(Dims(2));
+  if (!std::equal(dims.end() - 2, dims.end(), flat.end() - 2)) return std::nullopt;
   std::swap(dims[rank - 2], dims[rank - 1]);
-  if (dims != *root.output()->type.dims) return std::nullopt;
+  if (!splits_batch_into(root, dims)) return std::nullopt;
 
   std::vector<int64_t> axes(rank);
   std::iota(axes.begin(), axes.end(), 0);

@@ -3,6 +3,16 @@
 #include "passes/rewrites.h"
 
 namespace tenspeed::passes {
+namespace {
+
+/// Whether a Reshape of a matrix gives `dims` whenever it succeeds. A lone 0 that copied another size would not fit.
+bool splits_rows_into(const Node& reshape, const Dims& dims) {
+  if (dims == *reshape.output()->type.dims) return true;
+  const auto may_be_zero = [](const Dim& dim) { return !differ(dim, 0); };
+  return requested_dims(reshape) == dims && std::ranges::count_if(dims, may_be_zero) <= 1;
+}
+
+}  // namespace
 
 /// reshape(gemm(reshape(x, [-1, k]), w, b), [..., n]) = x @ w + b, which puts the product next to its epilogue.
 std::optional<Patch> unflatten_gemm(const Node& root) {
@@ -17,7 +27,7 @@ std::optional<Patch> unflatten_gemm(const Node& root) {
   Dims dims = *x->type.dims;
   if (dims.back() != linear->depth() || rank_of(linear->bias) > dims.size()) return std::nullopt;
   dims.back() = linear->columns();
-  if (dims != *root.output()->type.dims) return std::nullopt;
+  if (!splits_rows_into(root, dims)) return std::nullopt;
 
   std::vector<Step> steps;
   const auto add_step = [&](std::string_view type, std::vector<Operand> inputs) -> Operand {
