@@ -50,6 +50,7 @@ def test_deform_conv_without_offsets_is_conv():
 POOLS = [
     {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 1, 1, 0]},
     {"kernel_shape": [2, 2], "strides": [3, 3], "pads": [0, 1, 1, 1], "ceil_mode": 1},
+    {"kernel_shape": [7, 2], "strides": [7, 2]},
     {"kernel_shape": [2, 3], "dilations": [2, 2]},
     {"kernel_shape": [2, 3], "strides": [2, 2], "auto_pad": "SAME_LOWER"},
 ]
