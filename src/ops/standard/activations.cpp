@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "ops/support/binary.h"
-#include "ops/support/rules.h"
+#include "ops/support/expect.h"
 #include "ops/support/scalar_math.h"
 #include "ops/support/unary.h"
 
@@ -29,8 +29,8 @@ T softplus(T x) {
 
 void clip_shapes(Inference& node) {
   require_same_dtype(node);
-  require_one_element(node, 1);
-  require_one_element(node, 2);
+  expect_one_element(node, 1, "min");
+  expect_one_element(node, 2, "max");
   same_dims_as_input(node);
 }
 
@@ -94,9 +94,7 @@ void swish(Call& call) {
 }
 
 bool approximates_with_tanh(const Operation& operation) {
-  const std::string_view name = operation.get_string("approximate", "none");
-  require(name == "none" || name == "tanh", "approximate must be 'none' or 'tanh', got '{}'", name);
-  return name == "tanh";
+  return choice_index(operation, "approximate", {"none", "tanh"}) == 1;
 }
 
 void gelu_shapes(Inference& node) {
@@ -117,16 +115,14 @@ void gelu(Call& call) {
 
 void prelu_shapes(Inference& node) {
   broadcast_same_dtype(node);
-  require(!differ(node.dims(0), node.output(0).dims.value()), "the slope {} must broadcast to the input {}",
-          node.dims(1), node.dims(0));
+  expect_dims(node, 0, "X, to which the slope is broadcast,", node.output(0).dims.value());
   same_dims_as_input(node);
 }
 
 void gated_shapes(Inference& node) {
   require_same_dtype(node);
   approximates_with_tanh(node.op);
-  require(!differ(node.dims(0), node.dims(1)), "the inputs must have one shape, got {} and {}", node.dims(0),
-          node.dims(1));
+  expect_dims(node, 1, "B", node.dims(0));
   same_dims_as_input(node);
 }
 

@@ -7,6 +7,7 @@
 #include "core/numeric_cast.h"
 #include "ops/support/binary.h"
 #include "ops/support/elements.h"
+#include "ops/support/expect.h"
 #include "ops/support/symbolic_math.h"
 
 namespace tenspeed {
@@ -15,11 +16,7 @@ namespace {
 void cast_types(Inference& node) { node.set_dtype(0, node.op.get_dtype("to")); }
 
 ExponentRounding rounding_of(const Operation& operation) {
-  const std::string_view name = operation.get_string("round_mode", "up");
-  if (name == "up") return ExponentRounding::Up;
-  if (name == "down") return ExponentRounding::Down;
-  require(name == "nearest", "round_mode must be 'up', 'down' or 'nearest', got '{}'", name);
-  return ExponentRounding::Nearest;
+  return get_choice<ExponentRounding>(operation, "round_mode", {"up", "down", "nearest"});
 }
 
 void cast_shapes(Inference& node) {

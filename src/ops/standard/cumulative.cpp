@@ -9,8 +9,8 @@ namespace tenspeed {
 namespace {
 
 void cumulative_shapes(Inference& node) {
-  require_least_rank(node, 0, 1);
-  const Dim axis = node.has_input(1) ? scalar_of(node, 1) : node.op.get_int("axis", 0);
+  expect_least_rank(node, 0, "the input", 1);
+  const Dim axis = node.has_input(1) ? scalar_of(node, 1, "axis") : node.op.get_int("axis", 0);
   if (axis.is_constant()) resolve_axis(axis.value(), node.rank(0));
   same_dims_as_input(node);
 }

@@ -17,7 +17,7 @@ void copy_block(const T* from, int64_t count, T* to) {
 }
 
 void gather_shapes(Inference& node) {
-  require_index_dtype(node, 1);
+  expect_indices(node, 1);
   const Dims& data = node.dims(0);
   const size_t axis = resolve_axis(node.op.get_int("axis", 0), node.rank(0));
   Dims dims(data.begin(), data.begin() + axis);

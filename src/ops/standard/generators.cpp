@@ -64,11 +64,11 @@ Dim integer_range_length(const Dim& start, const Dim& limit, const Dim& delta) {
 
 void range_shapes(Inference& node) {
   require_same_dtype(node);
-  for (size_t i = 0; i < 3; ++i) require_one_element(node, i);
+  for (size_t i = 0; i < 3; ++i) expect_one_element(node, i, "each of start, limit and delta");
   if (is_floating(node.dtype(0))) return node.set_dims(0, {float_range_length(node)});
-  const Dim start = scalar_of(node, 0);
-  const Dim delta = scalar_of(node, 2);
-  const Dim length = integer_range_length(start, scalar_of(node, 1), delta);
+  const Dim start = scalar_of(node, 0, "start");
+  const Dim delta = scalar_of(node, 2, "delta");
+  const Dim length = integer_range_length(start, scalar_of(node, 1, "limit"), delta);
   node.set_dims(0, {length});
   if (!length.is_constant() || length.value() > kMostTrackedElements) return;
   Dims contents;
@@ -87,7 +87,7 @@ void range(Call& call) {
 }
 
 void eye_like_shapes(Inference& node) {
-  require_rank(node, 0, 2, 2);
+  expect_rank(node, 0, "the input", 2);
   same_dims_as_input(node);
 }
 
@@ -111,9 +111,9 @@ size_t one_hot_axis(const Operation& operation, int64_t index_rank) {
 }
 
 void one_hot_shapes(Inference& node) {
-  require_one_element(node, 1);
+  expect_one_element(node, 1, "depth");
   require(!differ(product(node.dims(2)), 2), "the values must be [off, on], got {}", node.type(2));
-  Dim depth = is_integer(node.dtype(1)) ? scalar_of(node, 1) : Dim::unknown();
+  Dim depth = is_integer(node.dtype(1)) ? scalar_of(node, 1, "depth") : Dim::unknown();
   if (node.constant(1) != nullptr) depth = int_at(*node.constant(1));
   require_sizes({depth}, "the depth");
   Dims dims = node.dims(0);

@@ -18,7 +18,7 @@ Schema comparison(int64_t since, Types types, Function function) {
 }
 
 void not_shapes(Inference& node) {
-  require_dtype(node, 0, DType::Bool);
+  expect_dtype(node, 0, "the input", {DType::Bool});
   same_dims_as_input(node);
   std::optional<Dims> contents = node.contents(0);
   if (!contents) return;
@@ -27,7 +27,7 @@ void not_shapes(Inference& node) {
 }
 
 void where_shapes(Inference& node) {
-  require_dtype(node, 0, DType::Bool);
+  expect_dtype(node, 0, "the condition", {DType::Bool});
   require_same_dtype(node, 1);
   broadcast_dims(node);
   const std::optional<Dims> conditions = node.contents(0);

@@ -44,7 +44,7 @@ size_t packed_axis(const Operation& operation, int64_t rank) {
 }
 
 void pack_shapes(Inference& node) {
-  require_dtype(node, 0, DType::UInt8);
+  expect_dtype(node, 0, "the codes", {DType::UInt8});
   Dims dims = node.dims(0);
   Dim& size = dims[packed_axis(node.op, node.rank(0))];
   size = Grouping(node.op).words_for(size, node.output(0).dtype);
@@ -52,7 +52,7 @@ void pack_shapes(Inference& node) {
 }
 
 void unpack_shapes(Inference& node) {
-  const Dim count = scalar_of(node, 1);
+  const Dim count = scalar_of(node, 1, "count");
   require_sizes({count}, "the count");
   Dims dims = node.dims(0);
   Dim& size = dims[packed_axis(node.op, node.rank(0))];

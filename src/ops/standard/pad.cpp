@@ -10,12 +10,7 @@ namespace {
 enum class PadMode { Constant, Reflect, Edge, Wrap };
 
 PadMode pad_mode(const Operation& operation) {
-  const std::string_view name = operation.get_string("mode", "constant");
-  if (name == "constant") return PadMode::Constant;
-  if (name == "reflect") return PadMode::Reflect;
-  if (name == "edge") return PadMode::Edge;
-  require(name == "wrap", "mode must be 'constant', 'reflect', 'edge' or 'wrap', got '{}'", name);
-  return PadMode::Wrap;
+  return get_choice<PadMode>(operation, "mode", {"constant", "reflect", "edge", "wrap"});
 }
 
 /// Negative pads crop first; the others then extend what is left.
@@ -45,8 +40,8 @@ struct PaddedAxis {
 
 void pad_shapes(Inference& node) {
   const PadMode mode = pad_mode(node.op);
-  if (node.has_input(2)) require_dtype(node, 2, node.dtype(0));
-  require_one_element(node, 2);
+  expect_dtype(node, 2, "constant_value", {node.dtype(0)});
+  expect_one_element(node, 2, "constant_value");
   require(node.has_input(1) || node.op.has("pads"), "the pads are missing");
   Dims dims = node.dims(0);
   const std::optional<Dims> pads = list_of(node, 1, "pads");

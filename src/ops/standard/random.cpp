@@ -106,7 +106,7 @@ void bernoulli(Call& call) {
 }
 
 void multinomial_shapes(Inference& node) {
-  require_rank(node, 0, 2, 2);
+  expect_rank(node, 0, "the input", 2);
   require(node.dims(0)[1] != 0, "there must be a class to draw, got {}", node.type(0));
   const Dims dims{node.dims(0)[0], node.op.get_int("sample_size", 1)};
   require_sizes(dims, "the number of samples");
@@ -139,8 +139,8 @@ void dropout_types(Inference& node) {
 }
 
 void dropout_shapes(Inference& node) {
-  require_one_element(node, 1);
-  require_one_element(node, 2);
+  expect_one_element(node, 1, "ratio");
+  expect_one_element(node, 2, "training_mode");
   same_dims_as_input(node);
 }
 

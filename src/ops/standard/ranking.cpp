@@ -54,7 +54,7 @@ void arg_best(Call& call) {
 void top_k_shapes(Inference& node) {
   Dims dims = node.dims(0);
   const size_t axis = resolve_axis(node.op.get_int("axis", -1), node.rank(0));
-  const Dim k = node.has_input(1) ? scalar_of(node, 1) : node.op.get_int("k");
+  const Dim k = node.has_input(1) ? scalar_of(node, 1, "k") : node.op.get_int("k");
   require(!k.is_constant() || (k.value() >= 0 && (!dims[axis].is_constant() || k.value() <= dims[axis].value())),
           "k must be from 0 to {}, got {}", dims[axis], k);
   dims[axis] = k;

@@ -1,6 +1,6 @@
 #include "ops/registry.h"
 #include "ops/support/elements.h"
-#include "ops/support/rules.h"
+#include "ops/support/expect.h"
 
 namespace tenspeed {
 namespace {
@@ -14,10 +14,9 @@ size_t batch_axis_of(const Operation& operation) {
 }
 
 void reverse_sequence_shapes(Inference& node) {
-  require_least_rank(node, 0, 2);
-  require_dtype(node, 1, DType::Int64);
-  const Dim& batch = node.dims(0)[batch_axis_of(node.op)];
-  require(!differ(node.dims(1), {batch}), "expected {} sequence lengths, got {}", batch, node.dims(1));
+  expect_least_rank(node, 0, "the input", 2);
+  expect_dtype(node, 1, "sequence_lens", {DType::Int64});
+  expect_dims(node, 1, "sequence_lens", {node.dims(0)[batch_axis_of(node.op)]});
   same_dims_as_input(node);
 }
 

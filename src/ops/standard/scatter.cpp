@@ -4,7 +4,7 @@
 #include "ops/support/binary.h"
 #include "ops/support/element_indexing.h"
 #include "ops/support/elements.h"
-#include "ops/support/rules.h"
+#include "ops/support/expect.h"
 #include "ops/support/scalar_math.h"
 
 namespace tenspeed {
@@ -13,17 +13,13 @@ namespace {
 enum class Reduction { None, Add, Mul, Max, Min, Mean };
 
 Reduction reduction_of(const Operation& operation) {
-  constexpr std::string_view kNames[] = {"none", "add", "mul", "max", "min", "mean"};
-  const std::string_view name = operation.get_string("reduction", "none");
-  const auto* found = std::ranges::find(kNames, name);
-  require(found != std::end(kNames), "reduction must be none, add, mul, max, min or mean, got '{}'", name);
-  return static_cast<Reduction>(found - kNames);
+  return get_choice<Reduction>(operation, "reduction", {"none", "add", "mul", "max", "min", "mean"});
 }
 
 void require_updates(Inference& node, const Dims& expected) {
   reduction_of(node.op);
-  require_dtype(node, 2, node.dtype(0));
-  require(!differ(node.dims(2), expected), "the updates must have the shape {}, got {}", expected, node.dims(2));
+  expect_dtype(node, 2, "the updates", {node.dtype(0)});
+  expect_dims(node, 2, "the updates", expected);
 }
 
 void scatter_elements_shapes(Inference& node) {
@@ -111,11 +107,7 @@ void scatter(Call& call) {
   }
 }
 
-bool is_circular(const Operation& operation) {
-  const std::string_view mode = operation.get_string("mode", "linear");
-  require(mode == "linear" || mode == "circular", "mode must be 'linear' or 'circular', got '{}'", mode);
-  return mode == "circular";
-}
+bool is_circular(const Operation& operation) { return choice_index(operation, "mode", {"linear", "circular"}) == 1; }
 
 void tensor_scatter_shapes(Inference& node) {
   is_circular(node.op);
@@ -123,15 +115,13 @@ void tensor_scatter_shapes(Inference& node) {
   const Dims& cache = node.dims(0);
   const size_t axis = resolve_axis(node.op.get_int("axis", -2), node.rank(0));
   require(axis != 0, "the sequence axis must not be the batch axis");
-  require_rank(node, 1, node.rank(0), node.rank(0));
-  Dims update = node.dims(1);
-  const Dim room = cache[axis] - std::exchange(update[axis], cache[axis]);
-  require(!differ(update, cache) && (!room.is_constant() || room.value() >= 0),
-          "the update {} must be the cache {} or shorter on axis {}", node.dims(1), cache, axis);
-  if (node.has_input(2)) {
-    require_index_dtype(node, 2);
-    require(!differ(node.dims(2), {cache[0]}), "expected {} write indices, got {}", cache[0], node.dims(2));
-  }
+  Dims update = cache;
+  update[axis] = Dim::unknown();
+  expect_dims(node, 1, "the update", update);
+  const Dim room = cache[axis] - node.dims(1)[axis];
+  require(!room.is_constant() || room.value() >= 0, "the update {} is longer than the cache {}", node.dims(1), cache);
+  expect_indices(node, 2);
+  expect_dims(node, 2, "write_indices", {cache[0]});
   same_dims_as_input(node);
 }
 

@@ -77,8 +77,8 @@ struct Slices {
 };
 
 void compress_shapes(Inference& node) {
-  require_dtype(node, 1, DType::Bool);
-  require_rank(node, 1, 1, 1);
+  expect_dtype(node, 1, "the condition", {DType::Bool});
+  expect_rank(node, 1, "the condition", 1);
   node.set_dims(0, selected_dims(node));
 }
 

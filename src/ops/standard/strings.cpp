@@ -10,7 +10,7 @@
 namespace tenspeed {
 namespace {
 
-void require_strings(const Inference& node) { require_dtype(node, 0, DType::String); }
+void expect_strings(const Inference& node) { expect_dtype(node, 0, "the input", {DType::String}); }
 
 std::vector<std::string_view> split_at(std::string_view text, std::string_view delimiter, int64_t splits) {
   std::vector<std::string_view> parts;
@@ -36,7 +36,7 @@ std::vector<std::string_view> split_at_whitespace(std::string_view text, int64_t
 }
 
 void string_split_shapes(Inference& node) {
-  require_strings(node);
+  expect_strings(node);
   Dims dims = node.dims(0);
   node.set_dims(1, dims);
   dims.push_back(Dim::unknown());
@@ -84,15 +84,14 @@ std::string change_case(const std::string& text, bool upper) {
   return changed;
 }
 
-std::string_view case_action(const Operation& operation) {
-  const std::string_view action = operation.get_string("case_change_action", "NONE");
-  require(action == "LOWER" || action == "UPPER" || action == "NONE",
-          "case_change_action must be 'LOWER', 'UPPER' or 'NONE', got '{}'", action);
-  return action;
+enum class CaseAction { None, Lower, Upper };
+
+CaseAction case_action(const Operation& operation) {
+  return get_choice<CaseAction>(operation, "case_change_action", {"NONE", "LOWER", "UPPER"});
 }
 
 void string_normalizer_shapes(Inference& node) {
-  require_strings(node);
+  expect_strings(node);
   case_action(node.op);
   Dims dims = node.dims(0);
   require(dims.size() == 1 || (dims.size() == 2 && !differ(dims[0], 1)), "the input must be [C] or [1,C], got {}",
@@ -102,7 +101,7 @@ void string_normalizer_shapes(Inference& node) {
 }
 
 void string_normalizer(Call& call) {
-  const std::string_view action = case_action(call.op);
+  const CaseAction action = case_action(call.op);
   const bool is_case_sensitive = call.op.get_bool("is_case_sensitive");
   const auto key = [&](const std::string& word) { return is_case_sensitive ? word : change_case(word, false); };
   std::unordered_set<std::string> stopwords;
@@ -110,7 +109,7 @@ void string_normalizer(Call& call) {
   std::vector<std::string> kept;
   for (const std::string& word : call.input(0).span<std::string>()) {
     if (!stopwords.empty() && stopwords.contains(key(word))) continue;
-    kept.push_back(action == "NONE" ? word : change_case(word, action == "UPPER"));
+    kept.push_back(action == CaseAction::None ? word : change_case(word, action == CaseAction::Upper));
   }
   if (kept.empty()) kept.emplace_back();
   Shape shape = call.input(0).shape();

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ops/registry.h"
-#include "ops/support/rules.h"
+#include "ops/support/expect.h"
 
 namespace tenspeed {
 namespace {
@@ -55,9 +55,8 @@ class NgramTree {
 
 void tf_idf_shapes(Inference& node) {
   const Operation& op = node.op;
-  require_rank(node, 0, 1, 2);
-  require(node.dtype(0) == DType::String || is_integer(node.dtype(0)), "expected strings or integers, got {}",
-          node.type(0));
+  require(node.rank(0) == 1 || node.rank(0) == 2, "the input must be [C] or [N,C], got {}", node.dims(0));
+  expect_dtype(node, 0, "the input", {DType::String, DType::Int32, DType::Int64});
   const std::string_view mode = op.get_string("mode");
   require(mode == "TF" || mode == "IDF" || mode == "TFIDF", "mode must be 'TF', 'IDF' or 'TFIDF', got '{}'", mode);
   const int64_t shortest = op.get_int("min_gram_length");

@@ -35,36 +35,28 @@ bool transpose_view(const Inference& facts, size_t /*output*/, View& view) {
   return true;
 }
 
-bool is_depth_first(const Operation& operation) {
-  const std::string_view mode = operation.get_string("mode", "DCR");
-  require(mode == "DCR" || mode == "CRD", "mode must be 'DCR' or 'CRD', got '{}'", mode);
-  return mode == "DCR";
-}
+bool is_depth_first(const Operation& operation) { return choice_index(operation, "mode", {"DCR", "CRD"}) == 0; }
 
 int64_t checked_block_size(const Inference& node) {
-  require_rank(node, 0, 4, 4);
+  expect_rank(node, 0, "the input", 4);
   is_depth_first(node.op);
   const int64_t block = node.op.get_int("blocksize");
   require(block > 0, "blocksize must be positive, got {}", block);
   return block;
 }
 
-Dim divide_axis(const Dims& dims, size_t axis, int64_t divisor) {
-  require(!dims[axis].is_constant() || dims[axis].value() % divisor == 0, "axis {} of {} must be a multiple of {}",
-          axis, dims, divisor);
-  return floor_div(dims[axis], divisor);
-}
-
 void depth_to_space_shapes(Inference& node) {
   const int64_t block = checked_block_size(node);
   const Dims& x = node.dims(0);
-  node.set_dims(0, {x[0], divide_axis(x, 1, checked_multiply(block, block)), x[2] * block, x[3] * block});
+  node.set_dims(
+      0, {x[0], divide_evenly(x[1], checked_multiply(block, block), "the channels"), x[2] * block, x[3] * block});
 }
 
 void space_to_depth_shapes(Inference& node) {
   const int64_t block = checked_block_size(node);
   const Dims& x = node.dims(0);
-  node.set_dims(0, {x[0], x[1] * block * block, divide_axis(x, 2, block), divide_axis(x, 3, block)});
+  node.set_dims(0, {x[0], x[1] * block * block, divide_evenly(x[2], block, "the height"),
+                    divide_evenly(x[3], block, "the width")});
 }
 
 /// Both layouts as views of one box: [batch, channel, row, row in block, column in block, column].

@@ -2,15 +2,15 @@
 
 #include "ops/registry.h"
 #include "ops/support/elements.h"
-#include "ops/support/rules.h"
+#include "ops/support/expect.h"
 
 namespace tenspeed {
 namespace {
 
 void trilu_shapes(Inference& node) {
-  require_least_rank(node, 0, 2);
-  if (node.has_input(1)) require_dtype(node, 1, DType::Int64);
-  require_one_element(node, 1);
+  expect_least_rank(node, 0, "the input", 2);
+  expect_dtype(node, 1, "k", {DType::Int64});
+  expect_one_element(node, 1, "k");
   same_dims_as_input(node);
 }
 

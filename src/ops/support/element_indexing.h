@@ -13,7 +13,7 @@ namespace tenspeed {
 
 /// Throws unless input 1 can index input 0 element by element along the node's axis.
 inline void require_element_indices(const Inference& node) {
-  require_index_dtype(node, 1);
+  expect_indices(node, 1);
   const Dims& data = node.dims(0);
   const Dims& indices = node.dims(1);
   const size_t indexed = resolve_axis(node.op.get_int("axis", 0), node.rank(0));
@@ -45,7 +45,7 @@ void for_each_indexed_element(const Operation& operation, const Shape& data, con
 
 /// The dims of all that the tuples of input 1 select from input 0, if the length of a tuple is known.
 inline std::optional<Dims> tuple_selection_dims(const Inference& node, int64_t batch_axes) {
-  require_index_dtype(node, 1);
+  expect_indices(node, 1);
   const Dims& data = node.dims(0);
   Dims dims = node.dims(1);
   require(batch_axes >= 0 && batch_axes < node.rank(0) && batch_axes < node.rank(1),

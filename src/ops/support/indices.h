@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/check.h"
-#include "ops/inference.h"
+#include "ops/support/expect.h"
 
 namespace tenspeed {
 
@@ -13,9 +13,8 @@ inline int64_t resolve_index(int64_t index, int64_t size) {
   return index < 0 ? index + size : index;
 }
 
-inline void require_index_dtype(const Inference& node, size_t input) {
-  const DType dtype = node.dtype(input);
-  require(dtype == DType::Int64 || dtype == DType::Int32, "input {} must be int32 or int64, got {}", input, dtype);
+inline void expect_indices(const Inference& node, size_t input) {
+  expect_dtype(node, input, "the indices", {DType::Int32, DType::Int64});
 }
 
 /// Reads an int32 or int64 tensor.

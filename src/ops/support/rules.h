@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "ops/inference.h"
+#include "ops/support/expect.h"
 
 namespace tenspeed {
 
@@ -15,14 +16,8 @@ std::optional<Dims> list_of(const Inference& node, size_t input, std::string_vie
 /// The same, if all of it is constant.
 std::optional<Shape> constant_list_of(const Inference& node, size_t input, std::string_view attribute = {});
 
-/// The one element of an integer input, which may be unknown.
-Dim scalar_of(const Inference& node, size_t input);
-
-/// Throws if the input is present and cannot have exactly one element.
-void require_one_element(const Inference& node, size_t input);
-void require_dtype(const Inference& node, size_t input, DType dtype);
-void require_rank(const Inference& node, size_t input, int64_t least, int64_t most);
-void require_least_rank(const Inference& node, size_t input, int64_t least);
+/// The one element of an integer input, which may be unknown. `name` is what an error calls the input.
+Dim scalar_of(const Inference& node, size_t input, std::string_view name);
 
 /// Throws if one of the dims is known to be negative.
 void require_sizes(const Dims& dims, std::string_view what);
@@ -31,9 +26,6 @@ void require_sizes(const Dims& dims, std::string_view what);
 Shape resolve_axes(Shape axes, int64_t rank);
 /// 0, 1, ... count - 1.
 Shape first_axes(size_t count);
-
-/// Whether they are unequal for every input.
-bool differ(const Dims& a, const Dims& b);
 
 /// The more telling of two dims that are equal in every run that succeeds.
 inline Dim merge_equal(const Dim& a, const Dim& b) { return b.is_constant() || a.is_unknown() ? b : a; }
