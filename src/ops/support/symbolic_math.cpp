@@ -29,7 +29,7 @@ Dim divide(const Dim& a, const Dim& b) {
 }
 
 Dim remainder(const Dim& a, const Dim& b) {
-  if (!a.is_nonnegative() || !b.is_nonnegative()) return Dim::unknown();
+  if (b == 0 || !a.is_nonnegative() || !b.is_nonnegative()) return Dim::unknown();
   return subtract(a, multiply(divide(a, b), b));
 }
 
