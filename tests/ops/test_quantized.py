@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from one_node import assert_matches_ort, normal, run
+from one_node import assert_matches_ort, model_and_feed, normal, run
+from onnx.reference import ReferenceEvaluator
 
 from support import assert_same
 from tenspeed.capi.onnxruntime_pybind11_state import InvalidArgument
@@ -53,6 +54,25 @@ def test_dynamic_quantize(x):
     assert_matches_ort("DynamicQuantizeLinear", x, outputs=3)
 
 
+# The elements and the bytes of a block.
+PACKED_FORMATS = {
+    **{"q1_0": (128, 18), "q2_0": (64, 18), "q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22), "q5_1": (32, 24)},
+    **{"q8_0": (32, 34), "q8_1": (32, 36), "q2_k": (256, 84), "q3_k": (256, 110), "q4_k": (256, 144)},
+    **{"q5_k": (256, 176), "q6_k": (256, 210), "q8_k": (256, 292), "iq4_nl": (32, 18), "iq4_xs": (256, 136)},
+    **{"tq1_0": (256, 54), "tq2_0": (256, 66), "mxfp4": (32, 17), "nvfp4": (64, 36)},
+}
+
+
+@pytest.mark.parametrize("name", PACKED_FORMATS)
+def test_packed_formats_decode_any_bytes(name):
+    elements, size = PACKED_FORMATS[name]
+    x, options = integers(np.uint8, 200 * size), {"opset": 29, "format": f"gguf:{name}", "shape": [100, 2 * elements]}
+    model, feed = model_and_feed("DequantizePacked", [x], **options)
+    with np.errstate(all="ignore"):
+        (expected,) = ReferenceEvaluator(model).run(None, feed)
+    np.testing.assert_array_equal(run("DequantizePacked", x, **options), expected)
+
+
 BYTES = integers(np.uint8, 2, 3)
 
 
@@ -63,6 +83,7 @@ BYTES = integers(np.uint8, 2, 3)
         ("QuantizeLinear", [normal(2, 3), normal(2, 1)], {"block_size": 2}, r"shape \[2,2\]"),
         ("DequantizeLinear", [BYTES, normal(3), np.uint8([1])], {}, "zero point must have the shape"),
         ("DequantizeLinear", [BYTES, normal(), np.int8(1)], {}, "zero point must be uint8"),
+        ("DequantizePacked", [BYTES[0]], {"opset": 29, "format": "gguf:q4_0", "shape": [32]}, r"shape \[18\]"),
         ("MatMulInteger", [BYTES, BYTES.T, np.uint8([1, 2, 3])], {}, r"must broadcast to \[2\]"),
     ],
 )

@@ -79,7 +79,7 @@ enum ProjectingInput : uint8_t { kInput, kWeights, kProjectionBias, kMaskIndex, 
 Dims projection_widths(const Operation& op, const Dim& total) {
   const std::span<const int64_t> given = op.get_ints("qkv_hidden_sizes");
   if (given.empty()) return Dims(3, divide_evenly(total, 3, "the columns of the weights"));
-  const Dims widths(given.begin(), given.end());
+  Dims widths(given.begin(), given.end());
   require(given.size() == 3 && given[0] == given[1] && given[0] > 0 && given[2] > 0 &&
               !differ(widths[0] * 2 + widths[2], total),
           "qkv_hidden_sizes must be three positive sizes, the first two equal, that add up to {}, got {}", total,

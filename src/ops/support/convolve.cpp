@@ -15,7 +15,7 @@ std::optional<Shape> kernel_of(const Inference& node, size_t weights) {
   const Dims& dims = node.dims(weights);
   const std::span<const int64_t> declared = node.op.get_ints("kernel_shape");
   if (declared.empty()) return to_shape(spatial(dims));
-  const Shape kernel(declared.begin(), declared.end());
+  Shape kernel(declared.begin(), declared.end());
   expect_dims(node, weights, "with this kernel_shape, the weights", image_sizes(dims[0], dims[1], to_dims(kernel)));
   return kernel;
 }
