@@ -57,7 +57,8 @@ std::optional<Dims> contents_of(const Edge* edge) {
 std::optional<Dims> requested_dims(const Node& reshape) {
   if (!rank_of(reshape.output())) return std::nullopt;
   Dims dims = *reshape.output()->type.dims;
-  const Dims target = contents_of(reshape.input(1)).value_or(Dims());
+  if (reshape.input(1) == nullptr || !reshape.input(1)->type.contents) return dims;
+  const Dims& target = *reshape.input(1)->type.contents;
   for (size_t axis = 0; axis < std::min(dims.size(), target.size()); ++axis) {
     if (!target[axis].is_constant()) dims[axis] = target[axis];
   }

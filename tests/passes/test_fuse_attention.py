@@ -55,6 +55,11 @@ def test_two_masks_become_one():
     assert optimised(attend(q @ k + tensor(1, 2, "t", "s") + mask)) == ["Add", "Attention"]
 
 
+def test_mask_may_be_a_product_too():
+    relative = q @ tensor(2, 4, "s")
+    assert optimised(attend(q @ k + relative + mask)) == ["MatMul", "Add", "Attention"]
+
+
 def test_default_axis_depends_on_the_opset():
     y = op.Softmax(q @ k) @ v
     assert optimised(y, opset=13) == ["Attention"]

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from rewriting import EXTENDED, cases, op, optimised, tensor, to_model, weights
+from rewriting import cases, op, optimise, optimised, tensor, to_model, weights
 
 from support import session
 
@@ -110,11 +110,15 @@ def test_residual_that_turns_out_to_broadcast(sizes):
 
 
 @pytest.mark.parametrize("swapped", [False, True])
-def test_later_side_takes_the_sum_and_sources_say_so(swapped):
-    early, late = conv(kernel=1, name="early"), conv(kernel=1, name="late", strides=[1, 1])
-    model = to_model(op.Relu(op.Add(early, late, name="add"), name="relu"))
+def test_later_side_takes_the_sum(swapped):
+    model = to_model(conv(kernel=1, name="early") + conv(kernel=1, name="late", strides=[1, 1]))
     if swapped:
         model.graph.node[2].input.reverse()
-    nodes = session(model, EXTENDED).report()["nodes"]
-    assert [node["name"] for node in nodes] == ["early", "late"]
-    assert nodes[1]["sources"] == ["late", "add", "relu"]
+    early, late = optimise(model)[1].graph.node
+    assert (early.name, early.op_type, late.name) == ("early", "Conv", "late")
+
+
+def test_report_names_the_nodes_that_were_folded():
+    model = to_model(op.Add(op.Mul(conv(name="conv"), 2, name="scale"), 3, name="shift"))
+    [node] = session(model).report()["nodes"]
+    assert (node["name"], node["sources"]) == ("conv", ["conv", "scale", "shift"])

@@ -25,6 +25,7 @@ std::vector<Node*> move_branch_out(Graph& graph, Node& node, Graph& branch) {
     Node* moved = graph.add_node(inner->name, std::move(inner->operation), to_outer(inner->inputs()),
                                  to_outer(inner->outputs()), &node);
     moved->sources = std::move(inner->sources);
+    moved->body = std::move(inner->body);
     moved->subgraphs = std::move(inner->subgraphs);
     moved->capture_count = inner->capture_count;
     added.push_back(moved);

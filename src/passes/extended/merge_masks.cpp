@@ -16,6 +16,8 @@ std::optional<Patch> merge_masks(const Node& root) {
   static const Pattern softmax = op("Softmax", {twice});
   const std::optional<Match> found = match(root, softmax);
   if (!found || !private_producer((*found)[once]) || !private_producer((*found)[twice])) return std::nullopt;
+  // Where a mask is a product too, the result would match again with its operands swapped.
+  if (found->node(twice).input(0) != (*found)[once]) return std::nullopt;
   // A classifier's bias belongs to its product.
   if (found->node(product).input(1)->constant()) return std::nullopt;
   const Operation add = standard_operation("Add", root);
