@@ -62,22 +62,19 @@ void reshape_shapes(Inference& node) {
     require(!differ(product(input), product(dims)), "the input {} cannot be reshaped to {}", input, *target);
     return set_reshaped(node, std::move(dims));
   }
-  // Axes that stay as they are cancel first, so that an empty batch still determines the rest.
+  // Axes that stay as they are cancel first. With allowzero even empty ones do, as in ONNX Runtime.
   Dim total = 1;
   Dim given = 1;
   for (size_t axis = 0; axis < std::max(input.size(), dims.size()); ++axis) {
     const bool has_both = axis < input.size() && axis < dims.size();
-    if (has_both && input[axis] == dims[axis] && (zero_copies || dims[axis] != 0)) continue;
+    if (has_both && input[axis] == dims[axis] && !(zero_copies && dims[axis] == 0)) continue;
     if (axis < input.size()) total = total * input[axis];
     if (axis < dims.size() && axis != *inferred) given = given * dims[axis];
   }
   require(given != 0, "the -1 of the shape {} could be any size for the input {}", *target, input);
+  require(!total.is_constant() || !given.is_constant() || total.value() % given.value() == 0,
+          "the input {} cannot be reshaped to {}", input, *target);
   dims[*inferred] = floor_div(total, given);
-  if (total.is_constant() && given.is_constant() && total.value() % given.value() != 0) {
-    // Only an empty input fits.
-    const auto is_empty = [](const Dim& dim) { return !differ(dim, 0); };
-    require(std::ranges::any_of(input, is_empty), "the input {} cannot be reshaped to {}", input, *target);
-  }
   set_reshaped(node, std::move(dims));
 }
 

@@ -69,7 +69,7 @@ void tf_idf_shapes(Inference& node) {
   require(!columns.empty() && std::ranges::min(columns) >= 0, "ngram_indexes must be a list of output positions");
   const int64_t width = checked_add(std::ranges::max(columns), 1);
   const int64_t weights = std::ssize(op.get_floats("weights"));
-  require(weights == 0 || weights >= width, "expected {} weights, got {}", width, weights);
+  require(weights == 0 || weights == std::ssize(columns), "expected {} weights, got {}", columns.size(), weights);
   Dims dims = node.dims(0);
   dims.back() = width;
   node.set_dims(0, std::move(dims));
@@ -114,11 +114,13 @@ void tf_idf(Call& call) {
   const std::string_view mode = call.op.get_string("mode");
   if (mode == "TF") return;
   const bool only_presence = mode == "IDF";
-  // Weights go by output position, as in ONNX's reference and ONNX Runtime; the standard's text says by pool position.
+  const std::span<const int64_t> columns = call.op.get_ints("ngram_indexes");
   const std::span<const float> weights = call.op.get_floats("weights");
+  std::vector<float> column_weights(y.shape().back(), 1);
+  for (size_t i = 0; i < weights.size(); ++i) column_weights[columns[i]] = weights[i];
   for (size_t i = 0; i < counts.size(); ++i) {
     if (only_presence) counts[i] = std::min(counts[i], 1.0F);
-    if (!weights.empty()) counts[i] *= weights[i % y.shape().back()];
+    counts[i] *= column_weights[i % column_weights.size()];
   }
 }
 
