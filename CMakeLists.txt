@@ -24,6 +24,7 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/kernels.cmake)
 include(cmake/layers.cmake)
 
 add_subdirectory(src)

@@ -1,14 +1,23 @@
 find_package(GTest REQUIRED)
 
-# One program for each folder, linked to that layer alone.
-foreach(layer core graph ops formats passes runtime cpu session)
-  file(GLOB sources CONFIGURE_DEPENDS ${layer}/*.cpp)
-  if(sources)
-    add_executable(${layer}_tests ${sources})
-    target_include_directories(${layer}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-    target_link_libraries(${layer}_tests PRIVATE tenspeed_${layer} GTest::gtest_main)
-    # Test code gains nothing from optimisation but build time.
-    target_compile_options(${layer}_tests PRIVATE -O0)
-    add_test(NAME ${layer} COMMAND ${layer}_tests --gtest_brief=1)
-  endif()
-endforeach()
+# Test code gains nothing from optimisation but build time.
+add_compile_options(-O0)
+
+add_library(model_builder STATIC model_builder.cpp)
+target_link_libraries(model_builder PUBLIC tenspeed_session GTest::gtest)
+
+# One program for each folder.
+function(tenspeed_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(${folder}_tests ${sources})
+  target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gtest_main)
+  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
+endfunction()
+
+tenspeed_tests(core tenspeed_core)
+tenspeed_tests(graph tenspeed_graph)
+tenspeed_tests(formats tenspeed_formats)
+tenspeed_tests(runtime model_builder)
+tenspeed_tests(cpu model_builder)
+tenspeed_tests(session model_builder GTest::gmock)

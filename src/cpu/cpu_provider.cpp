@@ -1,38 +1,58 @@
 #include "cpu/cpu_provider.h"
 
+#include "core/check.h"
+#include "cpu/isa.h"
+#include "cpu/lowering.h"
+#include "cpu/strided_copy.h"
 #include "runtime/plain_kernel.h"
 
 namespace tenspeed::cpu {
 namespace {
 
-class Copy final : public Kernel {
- public:
-  std::string_view name() const override { return "copy"; }
-  Launch prepare(Inputs inputs, Outputs outputs, int /*threads*/) const override {
-    return {[in = inputs[0], out = outputs[0]](const Frame& frame) {
-      Tensor target = Tensor::borrow(in.dtype, in.shape, frame.outputs[0]);
-      copy_view(in.shape, Tensor::borrow(in.dtype, in.shape, frame.inputs[0]), {in.strides}, target, {out.strides});
-    }};
-  }
-};
+constexpr KernelPtr (*kLowerings[])(const Node&, const Lowering&) = {
+    lower_attention, lower_concat, lower_conv,   lower_elementwise, lower_layer_norm,
+    lower_matmul,    lower_pool,   lower_reduce, lower_resize,      lower_softmax};
 
 class Cpu final : public CpuProvider {
  public:
+  explicit Cpu(const ProviderOptions& options) : options_(options), kernels_(select_kernels(options.isa)) {}
+
   std::string_view name() const override { return kProviderName; }
-  std::string_view instruction_set() const override { return "baseline"; }
-  std::optional<std::string> refuse(const Node& node) const override {
-    return node.body ? std::optional<std::string>("no kernel") : std::nullopt;
-  }
+  std::string_view instruction_set() const override { return kernels_.name; }
+  std::optional<std::string> refuse(const Node& /*node*/) const override { return std::nullopt; }
+  KernelPtr strided_copy() override { return make_copy_kernel(kernels_); }
+  void finish_compiling() override { weights_ = {}; }
+
   std::vector<KernelPtr> compile(std::span<const Node* const> partition) override {
     std::vector<KernelPtr> kernels;
-    for (const Node* node : partition) kernels.push_back(make_plain_kernel(node->operation));
+    kernels.reserve(partition.size());
+    for (const Node* node : partition) {
+      try {
+        kernels.push_back(kernel_for(*node));
+      } catch (...) {
+        rethrow_at(to_string(*node));
+      }
+    }
     return kernels;
   }
-  KernelPtr strided_copy() override { return std::make_shared<Copy>(); }
+
+ private:
+  KernelPtr kernel_for(const Node& node) {
+    if (!options_.plain_kernels) {
+      for (const auto lower : kLowerings) {
+        if (KernelPtr kernel = lower(node, {kernels_, weights_, options_.threads})) return kernel;
+      }
+    }
+    return node.body ? nullptr : make_plain_kernel(node.operation);
+  }
+
+  ProviderOptions options_;
+  const Kernels& kernels_;
+  WeightStore weights_;
 };
 
 }  // namespace
 
-std::unique_ptr<CpuProvider> make_provider(const ProviderOptions& /*options*/) { return std::make_unique<Cpu>(); }
+std::unique_ptr<CpuProvider> make_provider(const ProviderOptions& options) { return std::make_unique<Cpu>(options); }
 
 }  // namespace tenspeed::cpu

@@ -5,51 +5,14 @@
 #include <unordered_set>
 
 #include "core/check.h"
-#include "ops/infer_graph.h"
 #include "runtime/control_flow.h"
+#include "runtime/definition.h"
 #include "runtime/partition.h"
 #include "runtime/plain_kernel.h"
 #include "runtime/transfer.h"
 
 namespace tenspeed {
 namespace {
-
-/// A graph that means what the node means: its body if it has one, else the node alone. Its inputs are the node's
-/// inputs that are neither null nor constant, with their types.
-std::unique_ptr<Graph> definition_of(const Node& node) {
-  auto graph = std::make_unique<Graph>();
-  std::unordered_map<const Edge*, Edge*> copies{{nullptr, nullptr}};
-  const auto copy_of = [&](const Edge* edge) {
-    const auto [entry, is_new] = copies.try_emplace(edge);
-    if (is_new) {
-      entry->second =
-          edge->constant() ? graph->add_constant(edge->name, edge->constant()) : graph->add_edge(edge->name);
-    }
-    return entry->second;
-  };
-  const auto copy_node = [&](const Node& original) {
-    std::vector<Edge*> inputs;
-    std::vector<Edge*> outputs;
-    for (const Edge* input : original.inputs()) inputs.push_back(copy_of(input));
-    for (const Edge* output : original.outputs()) outputs.push_back(copy_of(output));
-    infer_types(*graph->add_node(original.name, original.operation, inputs, outputs));
-  };
-  size_t position = 0;
-  for (const Edge* input : node.inputs()) {
-    if (input == nullptr) continue;
-    Edge* copy = input->constant() ? copy_of(input) : graph->add_input(input->name, input->type);
-    copies[node.body ? node.body->inputs().at(position++) : input] = copy;
-  }
-  if (node.body) {
-    for (const Node* member : node.body->nodes()) copy_node(*member);
-  } else {
-    copy_node(node);
-  }
-  for (const Edge* output : node.body ? node.body->outputs() : node.outputs()) {
-    if (output != nullptr) graph->add_output(copy_of(output));
-  }
-  return graph;
-}
 
 bool is_small(const Edge* edge) {
   const Dim size = edge != nullptr && edge->type.dims ? product(*edge->type.dims) : Dim::unknown();
@@ -219,25 +182,25 @@ class ProgramBuilder {
   }
 
   void add_fallback(const Scope& outer, const Node& node, Step& step, bool reported) {
-    const std::unique_ptr<Graph> definition = definition_of(node);
+    const Definition definition = definition_of(node);
     Scope scope{step.fallback, reported};
-    size_t position = 0;
-    for (const Edge* input : node.inputs()) {
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const Edge* input = node.input(i);
       if (input == nullptr || input->constant()) continue;
-      const Edge* inner = definition->inputs()[position++];
+      const Edge* inner = definition.inputs[i];
       scope.slots[inner] = outer.slots.at(input);
       if (outer.from_shapes.contains(input)) scope.from_shapes.insert(inner);
     }
     if (node.body) {
-      add_nodes(scope, *definition);
+      add_nodes(scope, *definition.graph);
     } else {
       const Placement plain{compiler_.providers_.size() - 1, make_plain_kernel(node.operation)};
-      add_node(scope, *definition->nodes()[0], plain);
+      add_node(scope, *definition.graph->nodes()[0], plain);
     }
-    position = 0;
+    size_t position = 0;
     for (size_t i = 0; i < node.outputs().size(); ++i) {
       if (node.output(i) == nullptr) continue;
-      const Edge* result = definition->outputs().at(position++);
+      const Edge* result = definition.graph->outputs().at(position++);
       const bool is_there = !result->constant() && program_.slots[scope.slots.at(result).front()].memory == step.memory;
       add_move(scope, *result, slot_in(scope, result, is_there ? step.memory : kHost), step.outputs[i]);
     }

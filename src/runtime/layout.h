@@ -8,7 +8,7 @@ namespace tenspeed {
 enum class Layout : uint8_t {
   Dense,         ///< row-major without gaps
   Rows,          ///< the last axis is dense, and the rows are evenly spaced
-  InnerDense,    ///< the last axis is dense
+  InnerDense,    ///< the last axis is dense; for an output, the others get the order that they have in input 0
   ChannelsLast,  ///< axis 1 is dense, and the pixels are evenly spaced across the other axes in their order
   Any,           ///< for an output, the axes get the order that they have in the largest input
 };

@@ -24,7 +24,8 @@ class Provider {
   /// it claims every node of the body. Control flow and shape arithmetic are never offered.
   virtual std::optional<std::string> refuse(const Node& node) const = 0;
 
-  /// A kernel for each node of a run of consecutive claimed nodes. If it throws, they all go to the later providers.
+  /// A kernel for each node of a run of consecutive claimed nodes; null for a fused node that is to be inlined.
+  /// If it throws, they all go to the later providers.
   virtual std::vector<KernelPtr> compile(std::span<const Node* const> partition) = 0;
 
   /// A kernel that copies between any strides. Without one, the provider's tensors are all dense.

@@ -213,14 +213,22 @@ class Scheduler {
     }
     for (size_t i = 0; i < outputs_.size(); ++i) {
       Operand output = outputs_[i];
-      output.strides = output_layout == Layout::Any ? strides_like_largest_input(output.shape, task.inputs)
-                                                    : packed_strides(output_layout, output.shape);
+      output.strides = choose_strides(output_layout, output.shape, task.inputs);
       task.outputs.push_back(add_with_buffer(output, {.memory = program_.slots[step.outputs[i]].memory}));
       rely_on(task.outputs[i], output_layout);
     }
     if (has_work) schedule_.tasks.push_back(task);
     for (size_t i = 0; i < task.outputs.size(); ++i) define(step, i, task.outputs[i]);
     return Outcome::Added;
+  }
+
+  Strides choose_strides(Layout layout, const Shape& shape, const Ids& inputs) {
+    if (layout == Layout::Any) return strides_like_largest_input(shape, inputs);
+    if (layout == Layout::InnerDense) {
+      Strides strides = strides_like_largest_input(shape, {inputs[0]});
+      if (satisfies(layout, shape, strides)) return strides;
+    }
+    return packed_strides(layout, shape);
   }
 
   Strides strides_like_largest_input(const Shape& shape, const Ids& inputs) {

@@ -1,0 +1,21 @@
+# Compiles src/cpu/kernels for one instruction set, in the namespace of that name, and adds the result to `target`.
+function(tenspeed_kernels target isa)
+  file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/cpu/kernels/*.cpp)
+  add_library(tenspeed_kernels_${isa} OBJECT ${sources})
+  target_include_directories(tenspeed_kernels_${isa} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+  target_link_libraries(tenspeed_kernels_${isa} PRIVATE deps::highway)
+  target_compile_definitions(tenspeed_kernels_${isa} PRIVATE TENSPEED_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
+  # The kernels say where they multiply and add in one step; the compiler must not choose differently in a loop's tail.
+  target_compile_options(tenspeed_kernels_${isa} PRIVATE ${ARGN} -ffp-contract=off $<$<CONFIG:Release>:-O3>)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:tenspeed_kernels_${isa}>)
+endfunction()
+
+function(tenspeed_kernels_for_this_architecture target)
+  tenspeed_kernels(${target} baseline)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # Highway asks for AES and CLMUL too, which no kernel uses.
+    set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -maes -mpclmul)
+    tenspeed_kernels(${target} avx2 ${avx2} -mtune=haswell)
+    tenspeed_kernels(${target} avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mtune=icelake-server)
+  endif()
+endfunction()

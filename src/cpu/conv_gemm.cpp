@@ -1,0 +1,181 @@
+#include <cstring>
+#include <utility>
+
+#include "cpu/conv_algorithm.h"
+#include "cpu/gemm.h"
+
+namespace tenspeed::cpu {
+namespace {
+
+/// Points each tap of a run of output pixels at its input pixel, or at zeros.
+class TapFinder {
+ public:
+  TapFinder(const Window& window, int64_t pitch) : window_(window), pitch_(pitch) {
+    for (Shape tap(3); offsets_.empty() || next_index(tap, window.kernel);) {
+      offsets_.push_back(
+          pixel_offset(tap[0] * window.dilations[0], tap[1] * window.dilations[1], tap[2] * window.dilations[2]));
+    }
+  }
+
+  int64_t taps() const { return std::ssize(offsets_); }
+
+  void find(const float* input, const float* zeros, int64_t first, int64_t count, const float** pointers) const {
+    const Window& w = window_;
+    for (int64_t done = 0; done < count;) {
+      const int64_t line = (first + done) / w.output[2];
+      const int64_t z = line / w.output[1] % w.output[0] * w.strides[0] - w.pads_begin[0];
+      const int64_t y = line % w.output[1] * w.strides[1] - w.pads_begin[1];
+      const int64_t image = line / w.output[1] / w.output[0];
+      const bool line_is_inside = is_inside(0, z) && is_inside(1, y);
+      for (int64_t column = (first + done) % w.output[2]; column < w.output[2] && done < count; ++column, ++done) {
+        const int64_t x = column * w.strides[2] - w.pads_begin[2];
+        const int64_t origin = pixel_offset(image * w.input[0] + z, y, x);
+        if (line_is_inside && is_inside(2, x)) {
+          for (const int64_t offset : offsets_) *pointers++ = input + origin + offset;
+          continue;
+        }
+        const int64_t* offset = offsets_.data();
+        for (int64_t kz = 0; kz < w.kernel[0]; ++kz) {
+          for (int64_t ky = 0; ky < w.kernel[1]; ++ky) {
+            const bool row_is_inside = has_tap(0, z, kz) && has_tap(1, y, ky);
+            for (int64_t kx = 0; kx < w.kernel[2]; ++kx, ++offset) {
+              *pointers++ = row_is_inside && has_tap(2, x, kx) ? input + (origin + *offset) : zeros;
+            }
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  int64_t pixel_offset(int64_t z, int64_t y, int64_t x) const {
+    return ((z * window_.input[1] + y) * window_.input[2] + x) * pitch_;
+  }
+  bool has_tap(size_t axis, int64_t start, int64_t tap) const {
+    const int64_t at = start + tap * window_.dilations[axis];
+    return at >= 0 && at < window_.input[axis];
+  }
+  bool is_inside(size_t axis, int64_t start) const {
+    return start >= 0 && has_tap(axis, start, window_.kernel[axis] - 1);
+  }
+
+  Window window_;
+  int64_t pitch_;
+  std::vector<int64_t> offsets_;
+};
+
+class GemmConv final : public ConvAlgorithm {
+ public:
+  using ConvAlgorithm::ConvAlgorithm;
+
+  std::string_view name() const override { return filter_.taps == 1 ? "conv_pointwise" : "conv_indirect"; }
+
+  // A tap of a few channels is too short a run. In a padded copy, a whole row of the kernel is one run.
+  bool copies_input() const override { return filter_.groups == 1 && filter_.group_inputs < 8 && filter_.taps > 1; }
+
+  int64_t packed_size() const override { return checked_multiply(group_size(), filter_.groups); }
+
+  void pack(const void* weights, float* packed, int threads) const override {
+    const int64_t depth = filter_.taps * filter_.group_inputs;
+    const int64_t width = kernels_.panel_width;
+    const int64_t panels = ceil_div(filter_.group_outputs(), width);
+    const double cost = static_cast<double>(depth * filter_.outputs) * kCostOfElement;
+    parallel_for(threads_for(cost, threads), filter_.groups * panels, [&](int64_t panel, int) {
+      const int64_t column = panel % panels * width;
+      const int64_t output = panel / panels * filter_.group_outputs() + column;
+      for (int64_t tap = 0; tap < filter_.taps; ++tap) {
+        kernels_.pack(static_cast<const std::byte*>(weights) + (output * depth + tap) * sizeof(float), filter_.taps,
+                      depth, filter_.group_inputs, std::min(width, filter_.group_outputs() - column),
+                      packed + (panel * depth + tap * filter_.group_inputs) * width, 0);
+      }
+    });
+  }
+
+  Run prepare(const ConvGeometry& geometry, int threads, Workspace& workspace) const override {
+    if (!copies_input()) return prepare_product(geometry, filter_.group_inputs, threads, workspace);
+    const Window& window = geometry.window;
+    const int64_t channels = filter_.group_inputs;
+    const int64_t left = window.pads_begin[2];
+    const int64_t width = window.input[2];
+    const int64_t padded_width = left + width + window.pads_end[2];
+    const int64_t lines = geometry.batch * window.input[0] * window.input[1];
+    const auto copy = workspace.add<float>(element_count({lines, padded_width, channels}));
+
+    ConvGeometry padded = geometry;
+    padded.input_pitch = channels;
+    padded.window.input[2] = padded_width;
+    padded.window.pads_begin[2] = 0;
+    const int64_t run_length = window.dilations[2] == 1 ? std::exchange(padded.window.kernel[2], 1) : 1;
+    Run product = prepare_product(padded, run_length * channels, threads, workspace);
+    threads = threads_for(static_cast<double>(lines * width * channels) * kCostOfElement, threads);
+    return
+        [=, this, product = std::move(product), strides = geometry.input_strides, size = window.input](ConvData data) {
+          parallel_ranges(threads, lines, [&](int64_t first, int64_t end, int) {
+            for (int64_t line = first; line < end; ++line) {
+              const float* source = data.input + line / size[1] / size[0] * strides[0] +
+                                    line / size[1] % size[0] * strides[2] + line % size[1] * strides[3];
+              float* target = copy.in(data.workspace) + line * padded_width * channels;
+              std::fill_n(target, left * channels, 0.0F);
+              kernels_.copy(source, strides[4], strides[1], target + left * channels, channels, 1, width, channels);
+              std::fill(target + (left + width) * channels, target + padded_width * channels, 0.0F);
+            }
+          });
+          data.input = copy.in(data.workspace);
+          product(data);
+        };
+  }
+
+ private:
+  int64_t group_size() const {
+    return cpu::packed_size(kernels_, filter_.taps * filter_.group_inputs, filter_.group_outputs());
+  }
+
+  /// `depth` is how many elements each of the window's taps reads.
+  Run prepare_product(const ConvGeometry& geometry, int64_t depth, int threads, Workspace& workspace) const {
+    const Window& window = geometry.window;
+    const TapFinder finder(window, geometry.input_pitch);
+    const bool is_pointwise = filter_.taps == 1 && window.input == window.output && window.strides == Shape{1, 1, 1} &&
+                              window.pads_begin == Shape{0, 0, 0};
+    const GemmBlock whole{.rows = geometry.batch * element_count(window.output),
+                          .columns = filter_.group_outputs(),
+                          .depth = depth,
+                          .a_pitch = is_pointwise ? geometry.input_pitch : finder.taps(),
+                          .taps = finder.taps(),
+                          .panel_stride = finder.taps() * depth * kernels_.panel_width,
+                          .c_pitch = geometry.output_pitch};
+    // Narrow groups take turns within a task, while its pixels are in the cache.
+    const int64_t groups_in_task = filter_.group_outputs() <= 64 ? filter_.groups : 1;
+    const GemmTiling tiling(kernels_, filter_.groups / groups_in_task, whole.rows, whole.columns,
+                            finder.taps() * depth * groups_in_task, threads);
+    const int64_t zero_count = is_pointwise ? 0 : std::max(depth, filter_.inputs());
+    const auto zeros = workspace.add<float>(zero_count);
+    const auto pointers =
+        workspace.add<const float*>(is_pointwise ? 0 : tiling.most_rows() * finder.taps(), tiling.threads());
+    return [=, this](const ConvData& data) {
+      std::fill_n(zeros.in(data.workspace), zero_count, 0.0F);
+      parallel_for(tiling.threads(), tiling.task_count(), [&](int64_t index, int thread) {
+        const GemmTiling::Task task = tiling.task(index);
+        const float** rows = pointers.in(data.workspace, thread);
+        if (!is_pointwise) finder.find(data.input, zeros.in(data.workspace), task.row, task.rows, rows);
+        for (int64_t group = task.batch * groups_in_task; group < (task.batch + 1) * groups_in_task; ++group) {
+          GemmBlock product = whole;
+          product.a_offset = group * filter_.group_inputs;
+          product.a = is_pointwise ? data.input + product.a_offset : nullptr;
+          product.a_rows = is_pointwise ? nullptr : rows;
+          product.b = data.weights + group * group_size();
+          product.c = data.output + group * whole.columns;
+          product.epilogue = shifted(data.epilogue, 0, group * whole.columns);
+          multiply(kernels_, part_of(kernels_, product, task));
+        }
+      });
+    };
+  }
+};
+
+}  // namespace
+
+ConvAlgorithmPtr make_gemm_conv(const Kernels& kernels, const Filter& filter) {
+  return std::make_shared<GemmConv>(kernels, filter);
+}
+
+}  // namespace tenspeed::cpu

@@ -1,0 +1,186 @@
+#include <cstdlib>
+
+#include "cpu/conv_algorithm.h"
+#include "cpu/gemm.h"
+
+namespace tenspeed::cpu {
+namespace {
+
+// Output channels are multiplied and transformed back this many at a time, which is a whole number of panels.
+constexpr int64_t kChunk = 64;
+constexpr int64_t kMostPoints = 36;
+// Added to the distance between points, so that they fall into different sets of the cache.
+constexpr int64_t kSkew = 16;
+
+/// The weights lie by chunk, then by point, each a packed matrix, so a run reads them from start to end.
+class WinogradConv final : public ConvAlgorithm {
+ public:
+  WinogradConv(const Kernels& kernels, const Filter& filter, const Winograd& transforms)
+      : ConvAlgorithm(kernels, filter),
+        transforms_(transforms),
+        side_(transforms.tile + 2),
+        points_(side_ * side_),
+        channels_(filter.group_inputs) {}
+
+  std::string_view name() const override { return transforms_.tile == 4 ? "conv_winograd4" : "conv_winograd2"; }
+  int64_t packed_size() const override { return cpu::packed_size(kernels_, points_ * channels_, filter_.outputs); }
+
+  void pack(const void* weights, float* packed, int threads) const override {
+    const int64_t width = kernels_.panel_width;
+    threads = threads_for(static_cast<double>(packed_size()) * kCostOfElement, threads);
+    parallel_for(threads, ceil_div(filter_.outputs, width), [&](int64_t panel, int) {
+      constexpr int64_t kChannels = 8;
+      float taps[kChannels * 9 * kChunk];
+      const int64_t column = panel * width;
+      const int64_t chunk = column / kChunk * kChunk;
+      float* target = packed + (chunk * points_ + column - chunk) * channels_;
+      for (int64_t first = 0; first < channels_; first += kChannels) {
+        const int64_t count = std::min(kChannels, channels_ - first);
+        kernels_.pack(static_cast<const std::byte*>(weights) + (column * channels_ + first) * 9 * sizeof(float), 1,
+                      channels_ * 9, count * 9, std::min(width, filter_.outputs - column), taps, 0);
+        for (int64_t c = 0; c < count; ++c) {
+          transforms_.transform_weights(taps + c * 9 * width, width, target + (first + c) * width, point_size(chunk),
+                                        width);
+        }
+      }
+    });
+  }
+
+  Run prepare(const ConvGeometry& geometry, int threads, Workspace& workspace) const override {
+    Tiles tiles{geometry, ceil_div(geometry.window.output[1], transforms_.tile),
+                ceil_div(geometry.window.output[2], transforms_.tile)};
+    const int64_t count = geometry.batch * tiles.rows * tiles.columns;
+    threads =
+        threads_for(static_cast<double>(count * points_) * static_cast<double>(channels_ * filter_.outputs), threads);
+    // A block of tiles should keep its transformed input in L2, yet be tall enough to repay streaming the weights.
+    static const int64_t budget = std::getenv("WB") ? std::atoi(std::getenv("WB")) : 256;
+    static const int64_t least = std::getenv("WL") ? std::atoi(std::getenv("WL")) : 24;
+    const int64_t unit = kernels_.tile_rows;
+    const int64_t most = std::max(budget * 256 / (points_ * (channels_ + std::min(filter_.outputs, kChunk))), least);
+    const int64_t chunks = ceil_div(filter_.outputs, kChunk);
+    int64_t blocks = ceil_div(count, count <= 2 * least ? count : round_up(most, unit));
+    // With few blocks the threads share each one, and take a chunk of the outputs each.
+    const bool shares_blocks = threads > 1 && blocks < 2 * threads && chunks >= threads;
+    if (!shares_blocks) blocks = std::min(round_up(blocks, threads), ceil_div(count, unit));
+    const int64_t units = ceil_div(count, unit);
+    const int64_t most_tiles = std::min(count, ceil_div(units, blocks) * unit);
+    tiles.input_pitch = round_up(channels_, kernels_.lanes);
+    tiles.input_stride = most_tiles * tiles.input_pitch + kSkew;
+    tiles.product_pitch = std::min(kChunk, round_up(filter_.outputs, kernels_.lanes));
+    tiles.product_stride = most_tiles * tiles.product_pitch + kSkew;
+    const auto zeros = workspace.add<float>(channels_);
+    const auto inputs = workspace.add<float>(points_ * tiles.input_stride, shares_blocks ? 1 : threads);
+    const auto products = workspace.add<float>(points_ * tiles.product_stride, threads);
+
+    return [=, this](const ConvData& data) {
+      std::fill_n(zeros.in(data.workspace), channels_, 0.0F);
+      const int inner_threads = shares_blocks ? threads : 1;
+      parallel_for(shares_blocks ? 1 : threads, blocks, [&](int64_t block, int owner) {
+        const int64_t first = units * block / blocks * unit;
+        const int64_t size = std::min(count, units * (block + 1) / blocks * unit) - first;
+        float* transformed = inputs.in(data.workspace, owner);
+        parallel_for(inner_threads, size, [&](int64_t i, int) {
+          transform_input(tiles, data.input, zeros.in(data.workspace), first + i, transformed + i * tiles.input_pitch);
+        });
+        parallel_for(inner_threads, chunks, [&](int64_t chunk, int helper) {
+          float* product = products.in(data.workspace, owner + helper);
+          multiply_chunk(tiles, data.weights, chunk * kChunk, transformed, size, product);
+          for (int64_t i = 0; i < size; ++i) {
+            transform_output(tiles, data, chunk * kChunk, first + i, product + i * tiles.product_pitch);
+          }
+        });
+      });
+    };
+  }
+
+ private:
+  struct Tiles {
+    ConvGeometry geometry;
+    int64_t rows;
+    int64_t columns;
+    // A pitch is between tiles, and a stride between points.
+    int64_t input_pitch = 0;
+    int64_t input_stride = 0;
+    int64_t product_pitch = 0;
+    int64_t product_stride = 0;
+  };
+  struct Corner {
+    int64_t image;
+    int64_t y;
+    int64_t x;
+  };
+
+  Corner corner_of(const Tiles& tiles, int64_t tile) const {
+    return {tile / tiles.columns / tiles.rows, tile / tiles.columns % tiles.rows * transforms_.tile,
+            tile % tiles.columns * transforms_.tile};
+  }
+
+  int64_t chunk_width(int64_t chunk) const { return std::min(kChunk, filter_.outputs - chunk); }
+  int64_t point_size(int64_t chunk) const { return cpu::packed_size(kernels_, channels_, chunk_width(chunk)); }
+
+  void transform_input(const Tiles& tiles, const float* input, const float* zeros, int64_t tile, float* points) const {
+    const Window& window = tiles.geometry.window;
+    const int64_t height = window.input[1];
+    const int64_t width = window.input[2];
+    const int64_t pitch = tiles.geometry.input_pitch;
+    const Corner corner = corner_of(tiles, tile);
+    const int64_t top = corner.y - window.pads_begin[1];
+    const int64_t left = corner.x - window.pads_begin[2];
+    const float* pixels[kMostPoints];
+    const float** pixel = pixels;
+    for (int64_t y = top; y < top + side_; ++y) {
+      for (int64_t x = left; x < left + side_; ++x) {
+        const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
+        *pixel++ = is_inside ? input + ((corner.image * height + y) * width + x) * pitch : zeros;
+      }
+    }
+    transforms_.transform_input(pixels, channels_, points, tiles.input_stride);
+  }
+
+  void multiply_chunk(const Tiles& tiles, const float* weights, int64_t chunk, const float* transformed, int64_t size,
+                      float* product) const {
+    const int64_t step = point_size(chunk);
+    GemmBlock block{.rows = size,
+                    .columns = round_up(chunk_width(chunk), kernels_.lanes),
+                    .depth = channels_,
+                    .a_pitch = tiles.input_pitch,
+                    .panel_stride = channels_ * kernels_.panel_width,
+                    .c_pitch = tiles.product_pitch};
+    for (int64_t point = 0; point < points_; ++point) {
+      block.a = transformed + point * tiles.input_stride;
+      block.b = weights + chunk * points_ * channels_ + point * step;
+      block.next_b = block.b + step;
+      block.c = product + point * tiles.product_stride;
+      multiply(kernels_, block);
+    }
+  }
+
+  void transform_output(const Tiles& tiles, const ConvData& data, int64_t chunk, int64_t tile,
+                        const float* points) const {
+    const Shape& size = tiles.geometry.window.output;
+    const int64_t pitch = tiles.geometry.output_pitch;
+    const Corner corner = corner_of(tiles, tile);
+    const int64_t pixel = (corner.image * size[1] + corner.y) * size[2] + corner.x;
+    const PixelPatch patch{.first = data.output + pixel * pitch + chunk,
+                           .rows = std::min(transforms_.tile, size[1] - corner.y),
+                           .row_step = size[2] * pitch,
+                           .columns = std::min(transforms_.tile, size[2] - corner.x),
+                           .column_step = pitch,
+                           .channels = chunk_width(chunk)};
+    transforms_.transform_output(points, tiles.product_stride, patch, shifted(data.epilogue, pixel, chunk),
+                                 size[2] * data.epilogue.residual_pitch);
+  }
+
+  const Winograd& transforms_;
+  int64_t side_;
+  int64_t points_;
+  int64_t channels_;
+};
+
+}  // namespace
+
+ConvAlgorithmPtr make_winograd_conv(const Kernels& kernels, const Filter& filter, const Winograd& transforms) {
+  return std::make_shared<WinogradConv>(kernels, filter, transforms);
+}
+
+}  // namespace tenspeed::cpu

@@ -1,0 +1,116 @@
+#include "cpu/gemm.h"
+
+#include <cstdlib>
+
+#include "cpu/work.h"
+
+namespace tenspeed::cpu {
+namespace {
+
+int64_t knob(const char* name, int64_t fallback) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::atoi(value) : fallback;
+}
+
+const int64_t kMostDepth = knob("KC", 384);
+const int64_t kMostRows = knob("MC", 144);
+const int64_t kMostColumns = knob("NC", 256);
+const int64_t kTasksPerThread = knob("TPT", 4);
+
+/// The start of one of `parts` nearly equal parts of `size`, in whole units.
+int64_t part_start(int64_t size, int64_t unit, int64_t parts, int64_t part) {
+  return std::min(size, ceil_div(size, unit) * part / parts * unit);
+}
+
+}  // namespace
+
+int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns) {
+  return checked_multiply(depth, round_up(columns, kernels.panel_width));
+}
+
+GemmTiling::GemmTiling(const Kernels& kernels, int64_t batches, int64_t rows, int64_t columns, int64_t depth,
+                       int threads)
+    : batches_(batches),
+      rows_(rows),
+      columns_(columns),
+      row_unit_(kernels.tile_rows),
+      column_unit_(kernels.panel_width),
+      // A few rows cost as much as a tile of them, since the weights must be fetched all the same.
+      threads_(threads_for(static_cast<double>(batches * std::max(rows, row_unit_) * columns) *
+                               (static_cast<double>(depth) + kCostOfElement),
+                           threads)),
+      row_blocks_(ceil_div(rows, kMostRows)),
+      column_blocks_(ceil_div(columns, kMostColumns)) {
+  const int64_t row_units = ceil_div(rows, row_unit_);
+  const int64_t column_units = ceil_div(columns, column_unit_);
+  if (threads_ > 1) {
+    // More tasks come from cutting the longer side, so that the larger operand is shared out and not read twice.
+    const int64_t wanted = ceil_div(kTasksPerThread * threads_, batches);
+    const auto cut = [&](int64_t& blocks, int64_t units, int64_t other_blocks) {
+      blocks = std::max(blocks, ceil_div(wanted, other_blocks));
+      if (batches * other_blocks % threads_ != 0) blocks = round_up(blocks, threads_);
+      blocks = std::min(blocks, units);
+    };
+    if (rows > columns) cut(row_blocks_, row_units, column_blocks_);
+    cut(column_blocks_, column_units, row_blocks_);
+    cut(row_blocks_, row_units, column_blocks_);
+  }
+  most_rows_ = ceil_div(row_units, row_blocks_) * row_unit_;
+  most_columns_ = ceil_div(column_units, column_blocks_) * column_unit_;
+}
+
+GemmTiling::Task GemmTiling::task(int64_t index) const {
+  // Neighbouring tasks go to one thread, so they share the larger operand.
+  const int64_t within = index % (row_blocks_ * column_blocks_);
+  const int64_t row_block = rows_ > columns_ ? within / column_blocks_ : within % row_blocks_;
+  const int64_t column_block = rows_ > columns_ ? within % column_blocks_ : within / row_blocks_;
+  const int64_t row = part_start(rows_, row_unit_, row_blocks_, row_block);
+  const int64_t column = part_start(columns_, column_unit_, column_blocks_, column_block);
+  return {index / (row_blocks_ * column_blocks_), row, part_start(rows_, row_unit_, row_blocks_, row_block + 1) - row,
+          column, part_start(columns_, column_unit_, column_blocks_, column_block + 1) - column};
+}
+
+GemmBlock part_of(const Kernels& kernels, GemmBlock whole, const GemmTiling::Task& task) {
+  GemmBlock part = whole;
+  part.rows = task.rows;
+  part.columns = task.columns;
+  if (whole.a != nullptr) part.a += task.row * whole.a_pitch;
+  part.b += task.column / kernels.panel_width * whole.panel_stride;
+  if (task.column + task.columns < whole.columns) {
+    part.next_b = part.b + task.columns / kernels.panel_width * whole.panel_stride;
+  }
+  part.c += task.row * whole.c_pitch + task.column;
+  part.epilogue = shifted(whole.epilogue, task.row, task.column);
+  return part;
+}
+
+void multiply(const Kernels& kernels, const GemmBlock& block) {
+  if (block.taps * block.depth <= kMostDepth) return kernels.gemm(block);
+  const int64_t depth_parts = ceil_div(block.depth, kMostDepth);
+  const int64_t tap_parts = ceil_div(block.taps, std::max<int64_t>(kMostDepth / block.depth, 1));
+  GemmBlock piece = block;
+  piece.epilogue = {};
+  for (int64_t t = 0; t < tap_parts; ++t) {
+    const int64_t tap = part_start(block.taps, 1, tap_parts, t);
+    piece.taps = part_start(block.taps, 1, tap_parts, t + 1) - tap;
+    for (int64_t d = 0; d < depth_parts; ++d) {
+      const int64_t first = part_start(block.depth, 16, depth_parts, d);
+      piece.depth = part_start(block.depth, 16, depth_parts, d + 1) - first;
+      if (block.a_rows != nullptr) {
+        piece.a_rows = block.a_rows + tap;
+        piece.a_offset = block.a_offset + first;
+      } else {
+        piece.a = block.a + first;
+      }
+      const bool is_last = t + 1 == tap_parts && d + 1 == depth_parts;
+      const float* next = piece.b + piece.taps * piece.depth * kernels.panel_width;
+      piece.next_b = is_last ? block.next_b : next;
+      if (is_last) piece.epilogue = block.epilogue;
+      kernels.gemm(piece);
+      piece.b = next;
+      piece.accumulate = true;
+    }
+  }
+}
+
+}  // namespace tenspeed::cpu

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "cpu/kernels/kernels.h"
+
+namespace tenspeed::cpu {
+
+/// The tables that this processor can run, narrowest first.
+std::vector<const Kernels*> supported_kernels();
+
+/// The widest supported table up to `limit`, or if that is empty, up to the variable TENSPEED_ISA.
+const Kernels& select_kernels(std::string_view limit);
+
+}  // namespace tenspeed::cpu

@@ -1,0 +1,176 @@
+#pragma once
+
+// The vector kernels. They know only pointers and strides, never allocate, and never touch memory beyond what they are
+// told. All distances are in elements. The folder is compiled once for each instruction set, so nothing in it may use
+// inline code that other files have too, such as the standard library's: the linker could keep the widest copy.
+
+#include <cstdint>
+
+#include "ops/activation.h"
+
+namespace tenspeed::cpu {
+
+/// What happens to a block of results before it is stored: `activation(y + bias + residual)`.
+struct Epilogue {
+  const float* bias = nullptr;  ///< one for each column
+  const float* residual = nullptr;
+  int64_t residual_pitch = 0;
+  Activation activation = {};
+  bool residual_last = false;  ///< `activation(y + bias) + residual` instead
+};
+
+/// The epilogue of the block that starts at that row and column.
+[[gnu::always_inline]] inline Epilogue shifted(Epilogue epilogue, int64_t row, int64_t column) {
+  if (epilogue.bias != nullptr) epilogue.bias += column;
+  if (epilogue.residual != nullptr) epilogue.residual += row * epilogue.residual_pitch + column;
+  return epilogue;
+}
+
+/// `c = a @ b` for a block that fits the caches.
+struct GemmBlock {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;
+
+  const float* a = nullptr;
+  int64_t a_pitch = 0;
+  /// Instead of `a`: row `r` is the concatenation, over the taps, of `depth` elements from
+  /// `a_rows[r * a_pitch + tap] + a_offset`.
+  const float* const* a_rows = nullptr;
+  int64_t taps = 1;
+  int64_t a_offset = 0;
+
+  const float* b = nullptr;  ///< packed
+  int64_t panel_stride = 0;
+  /// What to prefetch during the last panel: the start of the next block's weights.
+  const float* next_b = nullptr;
+
+  float* c = nullptr;
+  int64_t c_pitch = 0;
+  bool accumulate = false;  ///< add to what `c` holds
+  Epilogue epilogue = {};
+};
+
+/// One output row of a channels-last depthwise convolution.
+struct DepthwiseRow {
+  const float* input = nullptr;  ///< the first pixel of the first input row that the kernel covers
+  int64_t row_step = 0;          ///< between the input rows of two kernel rows
+  int64_t pixel_pitch = 0;
+  int64_t input_width = 0;
+  int64_t channels = 0;
+
+  const float* weights = nullptr;  ///< packed with a row for each tap, from the first kernel row that is inside
+  int64_t panel_stride = 0;
+  int64_t kernel_rows = 0;  ///< those that are inside the input
+  int64_t kernel_width = 0;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_left = 0;
+
+  float* output = nullptr;
+  int64_t output_pitch = 0;
+  int64_t output_width = 0;
+  Epilogue epilogue = {};
+};
+
+/// A rectangle of channels-last pixels.
+struct PixelPatch {
+  const float* first = nullptr;
+  int64_t rows = 0;
+  int64_t row_step = 0;
+  int64_t columns = 0;
+  int64_t column_step = 0;
+  int64_t channels = 0;
+};
+
+/// Winograd's F(m, 3): an m x m tile of outputs from m + 2 squared products, which are its "points".
+struct Winograd {
+  int64_t tile = 0;
+  /// From 9 runs of `count` floats, one for each tap, to a run for each point. `count` is a whole number of vectors.
+  void (*transform_weights)(const float* taps, int64_t tap_stride, float* points, int64_t point_stride, int64_t count);
+  /// From a pixel for each point. Writes whole vectors.
+  void (*transform_input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
+  /// To the `rows` x `columns` pixels of the tile that are inside the output. Reads whole vectors. The epilogue's
+  /// residual is a patch like the output, with rows `residual_row_step` apart.
+  void (*transform_output)(const float* points, int64_t point_stride, const PixelPatch& output,
+                           const Epilogue& epilogue, int64_t residual_row_step);
+};
+
+enum class UnaryOp : uint8_t { Neg, Abs, Sqrt, Reciprocal, Exp, Erf, Square, Cube };
+enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max };
+
+/// `softmax(where(keep, x * scale, fill) + mask)` of each row.
+struct SoftmaxRows {
+  const float* input = nullptr;
+  int64_t input_pitch = 0;
+  float* output = nullptr;  ///< may be the input
+  int64_t output_pitch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  float scale = 1;
+  const float* mask = nullptr;
+  int64_t mask_pitch = 0;
+  const uint8_t* keep = nullptr;
+  int64_t keep_pitch = 0;
+  bool invert_keep = false;
+  float fill = 0;
+  bool nan_to_zero = false;
+};
+
+struct NormRows {
+  const float* input = nullptr;
+  int64_t input_pitch = 0;
+  float* output = nullptr;  ///< may be the input
+  int64_t output_pitch = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const float* scale = nullptr;  ///< may be null, like the bias
+  const float* bias = nullptr;
+  float epsilon = 0;
+  bool subtract_mean = true;
+};
+
+struct Kernels {
+  const char* name;
+  int64_t lanes;
+  int64_t tile_rows;
+  /// A packed matrix is a run of panels, each this many columns wide and row-major, the last one padded with zeros.
+  int64_t panel_width;
+
+  /// `source` may be misaligned. Each panel of the target gets `depth` rows.
+  void (*pack)(const void* source, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns,
+               float* target, int64_t panel_stride);
+  void (*gemm)(const GemmBlock& block);
+  void (*depthwise)(const DepthwiseRow& row);
+  Winograd winograd2;
+  Winograd winograd4;
+
+  /// Applies the epilogue to a block. The target may be the source.
+  void (*finish)(const float* source, int64_t source_pitch, float* target, int64_t target_pitch, int64_t rows,
+                 int64_t columns, const Epilogue& epilogue);
+  void (*unary)(UnaryOp op, const float* x, float* y, int64_t count);
+  /// A step is 1, or 0 for an operand that is one number.
+  void (*binary)(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count);
+
+  void (*softmax)(const SoftmaxRows& rows);
+  void (*normalize)(const NormRows& rows);
+  float (*sum)(const float* x, int64_t count);
+
+  /// The patch must not be empty.
+  void (*patch_max)(const PixelPatch& patch, float* output);
+  void (*patch_sum)(const PixelPatch& patch, float scale, float* output);
+  void (*weighted_sum)(const float* const* pixels, const float* weights, int64_t count, int64_t channels,
+                       float* output);
+
+  /// Copies a block of 4-byte elements, bit for bit, between any strides.
+  void (*copy)(const float* source, int64_t source_pitch, int64_t source_step, float* target, int64_t target_pitch,
+               int64_t target_step, int64_t rows, int64_t columns);
+};
+
+// clang-format off
+namespace baseline { extern const Kernels kKernels; }
+namespace avx2 { extern const Kernels kKernels; }
+namespace avx512 { extern const Kernels kKernels; }
+// clang-format on
+
+}  // namespace tenspeed::cpu

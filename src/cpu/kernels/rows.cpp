@@ -1,0 +1,120 @@
+// Kernels that reduce along a dense row.
+
+#include "cpu/kernels/vector_math.h"
+
+namespace tenspeed::cpu::TENSPEED_ISA {
+namespace {
+
+/// The sum of `term(position, access)` over the vectors of a run. Lanes that `access` leaves out must be zero.
+template <class Term>
+HWY_INLINE float sum_of(int64_t count, const Term& term) {
+  // Four sums hide the latency; the short blocks keep the rounding of a long row small.
+  constexpr int64_t kBlock = 256 * kLanes;
+  double total = 0;
+  for (int64_t start = 0; start < count; start += kBlock) {
+    const int64_t end = smaller(start + kBlock, count);
+    Vector sums[4] = {zero(), zero(), zero(), zero()};
+    int64_t i = start;
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+      TENSPEED_UNROLL
+      for (int u = 0; u < 4; ++u) sums[u] += term(i + u * kLanes, Whole{});
+    }
+    for_each_vector(end - i, [&](int64_t j, auto access) TENSPEED_INLINE_LAMBDA { sums[0] += term(i + j, access); });
+    total += lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+  return static_cast<float>(total);
+}
+
+void scale_or_fill(const SoftmaxRows& rows, const float* x, const uint8_t* keep, float* y) {
+  const Vector scale = splat(rows.scale);
+  const Vector fill = splat(rows.fill);
+  const auto dropped = hn::Set(kInts, rows.invert_keep ? 1 : 0);
+  int64_t i = 0;
+  for (; i + kLanes <= rows.columns; i += kLanes) {
+    const auto flags = hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<uint8_t, decltype(kInts)>(), keep + i));
+    store(hn::IfThenElse(hn::RebindMask(kFloats, flags == dropped), fill, load(x + i) * scale), y + i);
+  }
+  for (; i < rows.columns; ++i) y[i] = (keep[i] != 0) == rows.invert_keep ? rows.fill : x[i] * rows.scale;
+}
+
+}  // namespace
+
+float sum(const float* x, int64_t count) {
+  return sum_of(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { return access.load(x + i); });
+}
+
+void softmax(const SoftmaxRows& given) {
+  const SoftmaxRows rows = given;  // a copy, which the stores cannot alias
+  const Vector scale = splat(rows.keep != nullptr ? 1 : rows.scale);
+  // Each pass goes over a few rows, so that one row's work overlaps the wait for another's reduction.
+  constexpr int64_t kGroup = 4;
+  float per_row[kGroup];
+  for (int64_t first = 0; first < rows.rows; first += kGroup) {
+    const int64_t count = smaller(kGroup, rows.rows - first);
+    for (int64_t r = 0; r < count; ++r) {
+      const float* x = rows.input + (first + r) * rows.input_pitch;
+      const float* mask = rows.mask != nullptr ? rows.mask + (first + r) * rows.mask_pitch : nullptr;
+      float* y = rows.output + (first + r) * rows.output_pitch;
+      if (rows.keep != nullptr) {
+        scale_or_fill(rows, x, rows.keep + (first + r) * rows.keep_pitch, y);
+        x = y;
+      }
+      Vector largest = splat(-kInfinity);
+      for_each_vector(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+        Vector score = access.load(x + i) * scale;
+        if (mask != nullptr) score += access.load(mask + i);
+        access.store(score, y + i);
+        largest = at_least(largest, access.or_else(score, largest));
+      });
+      per_row[r] = hn::GetLane(hn::MaxOfLanes(kFloats, largest));
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      float* y = rows.output + (first + r) * rows.output_pitch;
+      const Vector largest = splat(per_row[r]);
+      per_row[r] = sum_of(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+        const Vector power = exp_of_negative(access.load(y + i) - largest);
+        access.store(power, y + i);
+        return access.or_else(power, zero());
+      });
+    }
+    for (int64_t r = 0; r < count; ++r) {
+      float* y = rows.output + (first + r) * rows.output_pitch;
+      const Vector factor = splat(1 / per_row[r]);
+      if (rows.nan_to_zero && __builtin_isnan(per_row[r]) != 0) {
+        __builtin_memset(y, 0, rows.columns * sizeof(float));
+        continue;
+      }
+      for_each_vector(rows.columns, [&](int64_t i, auto access)
+                                        TENSPEED_INLINE_LAMBDA { access.store(access.load(y + i) * factor, y + i); });
+    }
+  }
+}
+
+void normalize(const NormRows& given) {
+  const NormRows rows = given;
+  const auto count = static_cast<float>(rows.columns);
+  for (int64_t row = 0; row < rows.rows; ++row) {
+    const float* x = rows.input + row * rows.input_pitch;
+    float* y = rows.output + row * rows.output_pitch;
+    // The mean is kept as an offset from the first element, which stays exact where the values are large and close.
+    const Vector origin = splat(rows.subtract_mean ? x[0] : 0);
+    Vector offset = zero();
+    const auto deviation = [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+      return access.or_else(access.load(x + i) - origin - offset, zero());
+    };
+    if (rows.subtract_mean) offset = splat(sum_of(rows.columns, deviation) / count);
+    const float squares = sum_of(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+      const Vector d = deviation(i, access);
+      return d * d;
+    });
+    const Vector factor = splat(1) / hn::Sqrt(splat(squares / count + rows.epsilon));
+    for_each_vector(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+      Vector value = deviation(i, access) * factor;
+      if (rows.scale != nullptr) value *= access.load(rows.scale + i);
+      if (rows.bias != nullptr) value += access.load(rows.bias + i);
+      access.store(value, y + i);
+    });
+  }
+}
+
+}  // namespace tenspeed::cpu::TENSPEED_ISA

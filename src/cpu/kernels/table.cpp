@@ -1,0 +1,34 @@
+#include "cpu/kernels/simd.h"
+
+#define TENSPEED_TEXT(name) #name
+#define TENSPEED_TEXT_OF(macro) TENSPEED_TEXT(macro)
+
+namespace tenspeed::cpu::TENSPEED_ISA {
+
+template <int kTile>
+constexpr Winograd kWinograd{kTile, WinogradTransforms<kTile>::weights, WinogradTransforms<kTile>::input,
+                             WinogradTransforms<kTile>::output};
+
+constinit const Kernels kKernels{
+    .name = TENSPEED_TEXT_OF(TENSPEED_ISA),
+    .lanes = kLanes,
+    .tile_rows = kTileRows,
+    .panel_width = kPanelWidth,
+    .pack = pack,
+    .gemm = gemm,
+    .depthwise = depthwise,
+    .winograd2 = kWinograd<2>,
+    .winograd4 = kWinograd<4>,
+    .finish = finish,
+    .unary = unary,
+    .binary = binary,
+    .softmax = softmax,
+    .normalize = normalize,
+    .sum = sum,
+    .patch_max = patch_max,
+    .patch_sum = patch_sum,
+    .weighted_sum = weighted_sum,
+    .copy = copy,
+};
+
+}  // namespace tenspeed::cpu::TENSPEED_ISA

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "ops/window.h"
+#include "runtime/kernel.h"
+
+namespace tenspeed::cpu {
+
+/// The axes after batch and channel.
+inline Shape spatial_shape(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
+
+/// Puts axes of size 1 before the window's own, until it has `rank`.
+inline Window with_rank(Window window, size_t rank) {
+  while (window.input.size() < rank) {
+    for (Shape* ones : {&window.input, &window.output, &window.kernel, &window.strides, &window.dilations}) {
+      ones->insert(ones->begin(), 1);
+    }
+    for (Shape* zeros : {&window.pads_begin, &window.pads_end}) zeros->insert(zeros->begin(), 0);
+  }
+  return window;
+}
+
+inline int64_t pixel_pitch(const Operand& operand) { return tenspeed::pixel_pitch(operand.shape, operand.strides); }
+
+}  // namespace tenspeed::cpu

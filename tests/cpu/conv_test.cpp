@@ -1,0 +1,116 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+
+#include "cpu/against_plain.h"
+
+namespace tenspeed::testing {
+namespace {
+
+struct ConvCase {
+  int64_t inputs;  // of one group, like the outputs
+  int64_t outputs;
+  Ints kernel;
+  int64_t groups = 1;
+  int64_t most_stride = 1;
+  int64_t most_dilation = 1;
+  int64_t most_extra = 12;  // how much larger than the kernel the map may be
+  bool constant_weights = true;
+};
+
+/// The convolution with random padding and epilogue, perhaps written straight into a concatenation.
+void add_conv(ModelBuilder& model, const ConvCase& c) {
+  const size_t axes = c.kernel.size();
+  Ints strides(axes);
+  Ints dilations(axes);
+  Ints pads(2 * axes);
+  Shape input{model.between(1, 2), c.inputs * c.groups};
+  Shape output{input[0], c.outputs * c.groups};
+  Shape weights{c.outputs * c.groups, c.inputs};
+  for (size_t axis = 0; axis < axes; ++axis) {
+    strides[axis] = model.between(1, c.most_stride);
+    dilations[axis] = model.between(1, c.most_dilation);
+    const int64_t reach = (c.kernel[axis] - 1) * dilations[axis] + 1;
+    pads[axis] = model.between(0, reach / 2 + model.between(0, 3) / 3);
+    pads[axes + axis] = model.between(0, reach / 2);
+    const int64_t padding = pads[axis] + pads[axes + axis];
+    input.push_back(std::max<int64_t>(reach - padding, 1) + model.between(0, c.most_extra));
+    output.push_back((input.back() + padding - reach) / strides[axis] + 1);
+    weights.push_back(c.kernel[axis]);
+  }
+  const Tensor filter = model.random(weights, 1 / std::sqrt(static_cast<float>(element_count(weights) / weights[0])));
+  std::vector<Edge*> operands{model.coin() ? model.input(model.random(input), true) : strided_input(model, input),
+                              c.constant_weights ? model.constant(filter) : model.input(filter)};
+  if (model.coin()) operands.push_back(model.constant({weights[0]}));
+  Edge* y =
+      model.op("Conv", operands, {{"strides", strides}, {"dilations", dilations}, {"pads", pads}, {"group", c.groups}});
+  const int64_t residual = model.between(0, 4);
+  Shape residual_shape = output;
+  // A residual that broadcasts sends the fused node to its body.
+  if (model.between(0, 4) == 0) residual_shape.back() = 1;
+  if (residual == 0) y = model.op("Add", {y, strided_input(model, residual_shape)});
+  y = any_activation(model, y);
+  if (residual == 1) y = model.op("Add", {strided_input(model, residual_shape), y});
+  if (model.coin()) y = model.op("Concat", {model.op("Neg", {y}), y}, {{"axis", int64_t{1}}});
+  model.output(y);
+}
+
+TEST(Conv, Pointwise) {
+  expect_like_plain("conv_pointwise", 40, [](ModelBuilder& m) {
+    add_conv(m, {.inputs = m.one_of({1, 5, 16, 67, 900}),
+                 .outputs = m.between(1, 150),
+                 .kernel = {1, 1},
+                 .most_stride = m.between(1, 2),
+                 .most_extra = 8});
+  });
+}
+
+TEST(Conv, AnyWindowInOneToThreeDimensions) {
+  expect_like_plain("conv_indirect", 60, [](ModelBuilder& m) {
+    Ints kernel(m.between(1, 3));
+    for (int64_t& size : kernel) size = m.between(1, 4);
+    add_conv(m, {m.between(1, 20), m.between(1, 40), kernel, 1, 3, 2, kernel.size() == 3 ? 3 : 10});
+  });
+}
+
+TEST(Conv, DeeperThanOneCacheBlock) {
+  expect_like_plain("conv_indirect", 8, [](ModelBuilder& m) {
+    add_conv(m, {.inputs = m.one_of({150, 833}), .outputs = m.between(10, 70), .kernel = {3, 2}, .most_extra = 4});
+  });
+}
+
+TEST(Conv, Grouped) {
+  expect_like_plain("conv_indirect", 30, [](ModelBuilder& m) {
+    const int64_t side = m.between(1, 3);
+    add_conv(m, {m.between(1, 9), m.one_of({2, 3, 8, 17, 70}), {side, side}, m.between(2, 5), 2, 1, 6});
+  });
+}
+
+TEST(Conv, Depthwise) {
+  expect_like_plain("conv_depthwise", 80, [](ModelBuilder& m) {
+    Ints kernel(m.one_of({1, 2, 2, 2}), m.one_of({2, 3, 3, 5, 5, 7}));
+    add_conv(m, {1, 1, kernel, m.one_of({2, 8, 19, 72}), m.between(1, 3), m.one_of({1, 1, 1, 2}), 24});
+  });
+}
+
+TEST(Conv, WinogradOnLargeMaps) {
+  expect_like_plain("conv_winograd4", 16, [](ModelBuilder& m) {
+    add_conv(m, {.inputs = m.between(24, 50), .outputs = m.between(24, 140), .kernel = {3, 3}, .most_extra = 26});
+  });
+}
+
+TEST(Conv, WinogradOnSmallMaps) {
+  expect_like_plain("conv_winograd2", 20, [](ModelBuilder& m) {
+    add_conv(m, {.inputs = m.between(60, 100), .outputs = m.between(60, 140), .kernel = {3, 3}, .most_extra = 8});
+  });
+}
+
+TEST(Conv, WeightsThatAreInputs) {
+  expect_like_plain("conv_packing_each_run", 24, [](ModelBuilder& m) {
+    const int64_t channels = m.one_of({1, 3, 18});
+    add_conv(m, {channels, channels, {3, 3}, m.between(1, 3), 2, 1, 8, false});
+  });
+}
+
+}  // namespace
+}  // namespace tenspeed::testing

@@ -1,0 +1,91 @@
+#include <gtest/gtest.h>
+
+#include "cpu/against_plain.h"
+
+namespace tenspeed::testing {
+namespace {
+
+Shape any_image(ModelBuilder& m) {
+  return {m.between(1, 2), m.one_of({1, 3, 16, 37, 80}), m.between(4, 20), m.between(4, 20)};
+}
+
+void add_softmax(ModelBuilder& m) {
+  Shape shape = any_image(m);
+  if (m.coin()) shape = {m.between(1, 40), m.one_of({1, 7, 64, 3000})};
+  Edge* x = m.op("Mul", {strided_input(m, shape), m.scalar(m.coin() ? 1 : 30)});
+  m.output(m.op("Softmax", {x}, {{"axis", m.between(-2, 1)}}));
+}
+
+TEST(Softmax, AlongAnyAxis) { expect_like_plain("softmax", 40, add_softmax); }
+TEST(Softmax, FlattenedAsBeforeOpset13) { expect_like_plain("softmax", 16, add_softmax, 11); }
+
+TEST(LayerNorm, WithAnyParameters) {
+  const auto build = [](ModelBuilder& m) {
+    const int64_t columns = m.one_of({1, 5, 32, 100, 2100});
+    Edge* x = strided_input(m, {m.between(1, 3), m.between(1, 12), columns});
+    // Values that are large and close together lose everything in a one-pass variance.
+    if (m.coin()) x = m.op("Add", {x, m.scalar(4000)});
+    std::vector<Edge*> operands{x, m.constant(m.between(0, 5) == 0 ? Shape{1} : Shape{columns})};
+    const bool is_rms = m.between(0, 2) == 0;
+    if (!is_rms && m.coin()) operands.push_back(m.input({columns}));
+    m.output(m.op(is_rms ? "RMSNormalization" : "LayerNormalization", operands, {{"epsilon", 1e-3F}}));
+  };
+  expect_like_plain("layer_norm", 40, build, 23);
+}
+
+TEST(Pool, AnyWindow) {
+  expect_like_plain("pool", 80, [](ModelBuilder& m) {
+    Shape shape = any_image(m);
+    if (m.between(0, 3) == 0) shape.pop_back();
+    const size_t axes = shape.size() - 2;
+    Ints kernel(axes);
+    Ints strides(axes);
+    Ints dilations(axes, 1);
+    Ints pads(2 * axes);
+    for (size_t axis = 0; axis < axes; ++axis) {
+      kernel[axis] = m.between(1, 4);
+      strides[axis] = m.between(1, 3);
+      if (kernel[axis] == 2) dilations[axis] = m.between(1, 3);
+      pads[axis] = m.between(0, kernel[axis] - 1);
+      pads[axes + axis] = m.between(0, kernel[axis] - 1);
+    }
+    Attributes attributes{{"kernel_shape", kernel},
+                          {"strides", strides},
+                          {"dilations", dilations},
+                          {"pads", pads},
+                          {"ceil_mode", m.between(0, 1)}};
+    Edge* x = strided_input(m, shape);
+    if (m.between(0, 5) == 0) x = m.op("Sqrt", {m.op("Add", {x, m.scalar(2)})});  // a few NaN
+    const bool is_max = m.coin();
+    if (!is_max) attributes.emplace_back("count_include_pad", m.between(0, 1));
+    m.output(m.op(is_max ? "MaxPool" : "AveragePool", {x}, attributes));
+  });
+}
+
+TEST(Reduce, AnyAxesAndLayout) {
+  expect_like_plain("reduce", 60, [](ModelBuilder& m) {
+    const Shape shape = any_image(m);
+    Edge* x =
+        m.coin() ? strided_input(m, shape)
+                 : m.op("Transpose", {m.input({shape[0], shape[2], shape[3], shape[1]})}, {{"perm", Ints{0, 3, 1, 2}}});
+    const Ints axes[] = {{-1}, {1}, {2, 3}, {3, 2}, {0, 1}, {1, 3}, {2}, {0, 1, 2, 3}};
+    const int64_t kind = m.between(0, 2);
+    m.output(kind == 0 ? m.op("GlobalAveragePool", {x})
+                       : m.op(kind == 1 ? "ReduceMean" : "ReduceSum", {x, m.ints(axes[m.between(0, 7)])},
+                              {{"keepdims", m.between(0, 1)}}));
+  });
+}
+
+TEST(Resize, AnyModeAndSize) {
+  expect_like_plain("resize", 40, [](ModelBuilder& m) {
+    const Shape shape = any_image(m);
+    const std::string modes[] = {"nearest", "linear", "cubic"};
+    const std::string mappings[] = {"half_pixel", "asymmetric", "align_corners"};
+    Edge* sizes = m.ints({shape[0], shape[1] + m.between(0, 7) / 7, m.between(1, 30), m.between(1, 30)});
+    m.output(m.op("Resize", {strided_input(m, shape), nullptr, nullptr, sizes},
+                  {{"mode", modes[m.between(0, 2)]}, {"coordinate_transformation_mode", mappings[m.between(0, 2)]}}));
+  });
+}
+
+}  // namespace
+}  // namespace tenspeed::testing
