@@ -9,17 +9,18 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.c
 BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
                   libcli11-dev libxxhash-dev libgtest-dev libgmock-dev
 LINT_PACKAGES := git clang-format clang-tidy
+EMULATION_PACKAGES := bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso busybox-static
 
 # With these, checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
-.PHONY: help setup build test test-all lint format demo bench configure module build-packages lint-packages
+.PHONY: help setup build test test-all test-avx512 lint format demo bench configure module build-packages lint-packages
 # Ninja is parallel already, and two installers at once would fight over their locks.
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-9s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-12s %s\n", $$1, $$2 }'
 
 setup: build-packages lint-packages .venv/test.stamp .venv/lint.stamp ## Install all that building, testing and linting need
 
@@ -34,6 +35,11 @@ test-all: test .venv/bench.stamp ## Also run the slow tests, and the C++ tests u
 	$(WITH_TENSPEED) $(PYTHON) -m pytest -m slow
 	cmake --workflow --preset asan
 	cmake --workflow --preset tsan
+
+test-avx512: configure ## Test the AVX-512 kernels in an emulator, slowly; ARGS go to GoogleTest
+	@scripts/install-packages $(EMULATION_PACKAGES)
+	cmake --build --preset release --target cpu_tests
+	scripts/test-avx512 $(BUILD) $(ARGS)
 
 lint: lint-packages .venv/lint.stamp configure ## Check format, style and types; TIDY=all gives clang-tidy every file, not only changed ones
 	@echo clang-format --dry-run --Werror; clang-format --dry-run --Werror $(wildcard $(CXX_FILES))

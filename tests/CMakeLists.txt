@@ -5,6 +5,8 @@ add_compile_options(-O0)
 
 add_library(model_builder STATIC model_builder.cpp)
 target_link_libraries(model_builder PUBLIC tenspeed_session GTest::gtest)
+# Except this, where tests would spend half their time on drawing and comparing numbers.
+target_compile_options(model_builder PRIVATE -O2)
 
 # One program for each folder.
 function(tenspeed_tests folder)

@@ -2,9 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <cstdlib>
 #include <numeric>
 
-#include "cpu/isa.h"
+#include "core/check.h"
 
 namespace tenspeed::testing {
 namespace {
@@ -12,7 +13,17 @@ namespace {
 // Winograd's F(4, 3) is the least exact kernel, at about a third of this.
 constexpr double kTolerance = 3e-5;
 
+const char* only_isa() { return std::getenv("TENSPEED_TEST_ISA"); }
+
 }  // namespace
+
+std::vector<const cpu::Kernels*> kernels_under_test() {
+  if (only_isa() == nullptr) return cpu::supported_kernels();
+  const cpu::Kernels& kernels = cpu::select_kernels(only_isa());
+  require(kernels.name == std::string_view(only_isa()), "TENSPEED_TEST_ISA is '{}', but this processor stops at {}",
+          only_isa(), kernels.name);
+  return {&kernels};
+}
 
 void expect_like_plain(std::string_view kernel, int cases, const std::function<void(ModelBuilder&)>& build,
                        int64_t opset) {
@@ -24,19 +35,22 @@ void expect_like_plain(std::string_view kernel, int cases, const std::function<v
     build(model);
     SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + model.text());
     const std::vector<Value> expected = model.open(plain_options()).run(model.feed());
-    for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
+    for (const cpu::Kernels* kernels : kernels_under_test()) {
       SCOPED_TRACE(kernels->name);
       SessionOptions options{.threads = 1, .config = {{"tenspeed.isa", kernels->name}}};
       if (seed % 8 == 6) options.level = OptimizationLevel::DisableAll;
       if (seed % 8 == 7) options.level = OptimizationLevel::Extended;
       const std::vector<Value> actual = model.open(options).run(model.feed(), {}, &watching);
+      for (size_t i = 0; i < expected.size(); ++i) {
+        ASSERT_LE(distance(actual[i], expected[i]), kTolerance) << "output " << i;
+      }
+      if (only_isa() != nullptr) continue;
       options.threads = 0;
       const Session threaded = model.open(options);
       // The second run finds the first one's leavings in its arena.
       threaded.run(model.feed());
       const std::vector<Value> again = threaded.run(model.feed());
       for (size_t i = 0; i < expected.size(); ++i) {
-        ASSERT_LE(distance(actual[i], expected[i]), kTolerance) << "output " << i;
         ASSERT_TRUE(same_bits(again[i], actual[i])) << "output " << i;
       }
     }

@@ -5,7 +5,6 @@
 
 #include "core/convert.h"
 #include "cpu/against_plain.h"
-#include "cpu/isa.h"
 
 namespace tenspeed::testing {
 namespace {
@@ -56,7 +55,7 @@ TEST(Elementwise, FunctionsAreAccurateEverywhereAndKeepSpecialValues) {
     const Tensor expected = model.open(plain_options()).run(model.feed())[0].tensor();
     // In their far tails, these are only as exact as the values near one that they are differences of.
     const double floor = type == "Gelu" || type == "HardSwish" ? 2e-7 : 1e-37;
-    for (const cpu::Kernels* kernels : cpu::supported_kernels()) {
+    for (const cpu::Kernels* kernels : kernels_under_test()) {
       const Tensor actual = model.open({.config = {{"tenspeed.isa", kernels->name}}}).run(model.feed())[0].tensor();
       for (int64_t i = 0; i < expected.size(); ++i) {
         const double got = double_at(actual, i);
