@@ -20,7 +20,7 @@ export CCACHE_NOHASHDIR := 1
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-12s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-12s %s\n", $$1, $$2 }'
 
 setup: build-packages lint-packages .venv/test.stamp .venv/lint.stamp ## Install all that building, testing and linting need
 
