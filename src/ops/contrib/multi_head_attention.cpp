@@ -1,4 +1,5 @@
-// Attention, which projects its input itself, and MultiHeadAttention, which is given the projections.
+// Attention and QAttention, which project their input themselves, and MultiHeadAttention, which is given the
+// projections.
 
 #include <array>
 
@@ -6,17 +7,20 @@
 #include "ops/support/compose.h"
 #include "ops/support/elements.h"
 #include "ops/support/expect.h"
+#include "ops/support/scaled_product.h"
 
 namespace tenspeed {
 namespace {
 
-// Both have the additive bias here.
-constexpr size_t kScoreBias = 5;
+bool is_quantized(const Operation& op) { return op.type == "QAttention"; }
+
+/// The position of the additive bias, which QAttention lacks.
+size_t score_bias(const Operation& op) { return is_quantized(op) ? Arity::kAny : 5; }
 
 /// `scores` is [batch, heads, queries, keys].
 void check_masks(const Inference& node, size_t mask, const Dims& scores) {
-  expect_dtype(node, kScoreBias, "attention_bias", {node.dtype(0)});
-  expect_broadcasts_to(node, kScoreBias, "attention_bias", scores);
+  expect_dtype(node, score_bias(node.op), "attention_bias", {node.dtype(0)});
+  expect_broadcasts_to(node, score_bias(node.op), "attention_bias", scores);
   if (!node.has_input(mask)) return;
   expect_dtype(node, mask, "the mask", {DType::Int32});
   if (node.rank(mask) == 1) {
@@ -64,7 +68,7 @@ std::array<Tensor, 2> attend(Call& call, std::array<Tensor, 3> qkv, const Tensor
   scores[3] = qkv[1].shape()[2] + (past[0].rank() == 4 ? past[0].shape()[2] : 0);
   Tensor bias = Tensor::zeros(DType::Float32, {1});
   if (mask != nullptr) bias = mask_penalties(*mask, scores, call.op.get_float("mask_filter_value", -10000));
-  bias = add_optional(convert(bias, qkv[0].dtype()), call.optional_input(kScoreBias));
+  bias = add_optional(convert(bias, qkv[0].dtype()), call.optional_input(score_bias(call.op)));
   AttributeList attributes{{"is_causal", int64_t{call.op.get_bool("unidirectional") && scores[2] > 1}}};
   if (call.op.get_float("scale", 0) != 0) attributes.emplace_back("scale", call.op.get_float("scale"));
   const std::vector<Value> results =
@@ -73,7 +77,12 @@ std::array<Tensor, 2> attend(Call& call, std::array<Tensor, 3> qkv, const Tensor
   return {results[1].tensor(), results[2].tensor()};
 }
 
-enum ProjectingInput : uint8_t { kInput, kWeights, kProjectionBias, kMaskIndex, kPast };
+enum ProjectingInput : uint8_t { kInput, kWeights, kProjectionBias };
+constexpr QuantizedInput kQuantizedInput{kInput, 3, 6};
+constexpr QuantizedInput kQuantizedWeights{kWeights, 4, 7};
+
+size_t mask_index(const Operation& op) { return is_quantized(op) ? 5 : 3; }
+size_t packed_past(const Operation& op) { return is_quantized(op) ? 8 : 4; }
 
 /// The widths of Q, K and V.
 Dims projection_widths(const Operation& op, const Dim& total) {
@@ -87,39 +96,52 @@ Dims projection_widths(const Operation& op, const Dim& total) {
   return widths;
 }
 
+void quantized_types(Inference& node) {
+  for (const size_t i : {0, 1}) node.set_dtype(i, node.dtype(kProjectionBias));
+}
+
 void projecting_shapes(Inference& node) {
   for (const std::string_view name : {"do_rotary", "past_present_share_buffer"}) {
     if (node.op.get_bool(name)) fail(ErrorCode::NotImplemented, "{} is not implemented", name);
   }
-  expect_same_floats(node, kProjectionBias);
+  const size_t past = packed_past(node.op);
   expect_rank(node, kInput, "the input", 3);
   const Dims& x = node.dims(kInput);
   expect_dims(node, kWeights, "the weights", {x[2], Dim::unknown()});
   expect_dims(node, kProjectionBias, "the bias", {node.dims(kWeights)[1]});
+  if (is_quantized(node.op)) {
+    check_quantized(node, kQuantizedInput, {1});
+    check_quantized(node, kQuantizedWeights, {node.dims(kWeights)[1]});
+    require_same_dtype(node, kProjectionBias, kQuantizedWeights.scale);
+  } else {
+    expect_same_floats(node, kProjectionBias);
+  }
   const Dims widths = projection_widths(node.op, node.dims(kWeights)[1]);
   const int64_t heads = node.op.get_int("num_heads");
   const Dim depth = divide_evenly(widths[0], heads, "for num_heads, the width of Q");
   divide_evenly(widths[2], heads, "for num_heads, the width of V");
-  require((!node.has_input(kPast) && node.output_count() == 1) || !differ(widths[0], widths[2]),
+  require((!node.has_input(past) && node.output_count() == 1) || !differ(widths[0], widths[2]),
           "with a cache, K and V must be equally wide, got {}", widths);
-  expect_dtype(node, kPast, "past", {node.dtype(kInput)});
-  expect_dims(node, kPast, "past", {2, x[0], heads, Dim::unknown(), depth});
-  const Dim keys = node.has_input(kPast) ? node.dims(kPast)[3] + x[1] : x[1];
-  check_masks(node, kMaskIndex, {x[0], heads, x[1], keys});
+  expect_dtype(node, past, "past", {node.output(0).dtype});
+  expect_dims(node, past, "past", {2, x[0], heads, Dim::unknown(), depth});
+  const Dim keys = node.has_input(past) ? node.dims(past)[3] + x[1] : x[1];
+  check_masks(node, mask_index(node.op), {x[0], heads, x[1], keys});
   node.set_dims(0, {x[0], x[1], widths[2]});
   node.set_dims(1, {2, x[0], heads, keys, depth});
 }
 
 void projecting_attention(Call& call) {
-  const Tensor all = add_optional(standard("MatMul", {call.input(kInput), call.input(kWeights)}),
-                                  call.optional_input(kProjectionBias));
+  const Tensor product = is_quantized(call.op) ? scaled_product(read_quantized(call, kQuantizedInput),
+                                                                read_quantized(call, kQuantizedWeights))
+                                               : standard("MatMul", {call.input(kInput), call.input(kWeights)});
+  const Tensor all = add_optional(product, call.optional_input(kProjectionBias));
   const Dims widths = projection_widths(call.op, all.shape()[2]);
   std::array<Tensor, 3> qkv;
   for (int64_t i = 0; i < 3; ++i) qkv[i] = copy_part(all, 2, i * widths[0].value(), widths[i].value());
   std::array<Tensor, 2> past;
-  for (int64_t i = 0; i < 2 && call.has_input(kPast); ++i)
-    past[i] = standard("Gather", {call.input(kPast), Tensor::scalar(i)});
-  const std::array<Tensor, 2> present = attend(call, qkv, call.optional_input(kMaskIndex), past);
+  for (int64_t i = 0; i < 2 && call.has_input(packed_past(call.op)); ++i)
+    past[i] = standard("Gather", {call.input(packed_past(call.op)), Tensor::scalar(i)});
+  const std::array<Tensor, 2> present = attend(call, qkv, call.optional_input(mask_index(call.op)), past);
   for (int64_t i = 0; i < 2 && call.output_count() > 1; ++i)
     copy_run(present[i], 0, call.output(1), i * present[i].size(), present[i].size());
 }
@@ -177,6 +199,15 @@ void register_multi_head_attention(OpRegistry& ops) {
                         .shapes = projecting_shapes,
                         .compute = projecting_attention,
                         .widen = true});
+  ops.add("QAttention",
+          {.domain = kContribDomain,
+           .inputs = {5, 9},
+           .outputs = {1, 2},
+           .attributes = "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional",
+           .types = quantized_types,
+           .shapes = projecting_shapes,
+           .compute = projecting_attention,
+           .widen = true});
   ops.add("MultiHeadAttention", {.domain = kContribDomain,
                                  .inputs = {1, 8},
                                  .outputs = {1, 3},

@@ -1,0 +1,294 @@
+// A decoder's attention, with its cache and its rotary positions.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "ops/registry.h"
+#include "ops/support/compose.h"
+#include "ops/support/elements.h"
+#include "ops/support/matrix_product.h"
+#include "ops/support/rules.h"
+
+namespace tenspeed {
+namespace {
+
+enum Input : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kPastKey,
+  kPastValue,
+  kLastPositions,
+  kTotalLength,
+  kCos,
+  kSin,
+  kPositions,
+  kScoreBias,
+  kSinks,
+  kFirstUnsupported
+};
+
+/// `first`, `first + 1` and so on, for every sample.
+Tensor consecutive_positions(int64_t first, int64_t count) {
+  Tensor positions(DType::Int64, {1, count});
+  for (int64_t i = 0; i < count; ++i) positions.data<int64_t>()[i] = checked_add(first, i);
+  return positions;
+}
+
+Tensor rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, const Tensor& positions, int64_t heads,
+              bool interleaved) {
+  return standard(
+      "RotaryEmbedding", {x, cos, sin, positions},
+      {{"num_heads", heads}, {"interleaved", int64_t{interleaved}}, {"rotary_embedding_dim", 2 * cos.shape()[1]}});
+}
+
+void check_rotation_tables(const Inference& node, size_t cos, size_t sin, const Dim& depth) {
+  for (const size_t i : {cos, sin}) expect_dtype(node, i, "cos_cache and sin_cache", {node.dtype(0)});
+  expect_rank(node, cos, "cos_cache", 2);
+  const Dims& table = node.dims(cos);
+  require(node.has_input(sin), "cos_cache and sin_cache must be given together");
+  expect_dims(node, sin, "sin_cache", table);
+  require(table[1] != 0 && !differ(max(table[1] * 2, depth), depth),
+          "cos_cache must have between 1 and half of {} columns, got {}", depth, table);
+}
+
+void refuse_unsupported(const Inference& node) {
+  for (const std::string_view name : {"qk_output", "sliding_window_cache"}) {
+    if (node.op.get_bool(name)) fail(ErrorCode::NotImplemented, "{} is not implemented", name);
+  }
+  for (const std::string_view name : {"k_quant_type", "v_quant_type"}) {
+    if (node.op.get_string(name, "NONE") != "NONE") fail(ErrorCode::NotImplemented, "{} is not implemented", name);
+  }
+  for (size_t i = kFirstUnsupported; i < node.input_count(); ++i) {
+    if (node.has_input(i)) fail(ErrorCode::NotImplemented, "input {} is not implemented", i);
+  }
+}
+
+void attention_shapes(Inference& node) {
+  refuse_unsupported(node);
+  expect_dtype(node, kQuery, "the query", {DType::Float32, DType::Float16, DType::BFloat16});
+  require_same_dtype(node, kQuery, kPastValue);
+  expect_rank(node, kQuery, "the query", 3);
+  const Dims& q = node.dims(kQuery);
+  const Dim heads = node.op.get_int("num_heads");
+  const Dim shared_heads = node.op.get_int("kv_num_heads");
+  require(heads.value() > 0, "num_heads must be positive, got {}", heads);
+  divide_evenly(heads, shared_heads, "for kv_num_heads, num_heads");
+  require(node.has_input(kKey) == node.has_input(kValue), "key and value must be given together");
+  const Dim depth =
+      divide_evenly(q[2], node.has_input(kKey) ? heads : heads + shared_heads * 2, "for the heads, the last axis");
+  for (const size_t i : {kKey, kValue}) expect_dims(node, i, "key and value", {q[0], q[1], shared_heads * depth});
+
+  require(node.has_input(kPastKey) == node.has_input(kPastValue), "past_key and past_value must be given together");
+  expect_dims(node, kPastKey, "past_key", {q[0], shared_heads, Dim::unknown(), depth});
+  const Dim past = node.has_input(kPastKey) ? node.dims(kPastKey)[2] : 0;
+  expect_dims(node, kPastValue, "past_value", {q[0], shared_heads, past, depth});
+  for (const size_t i : {kLastPositions, kTotalLength}) expect_dtype(node, i, "a sequence length", {DType::Int32});
+  require(!differ(product(node.dims(kLastPositions)), q[0]), "seqlens_k must have {} elements, got {}", q[0],
+          node.dims(kLastPositions));
+  const Dim total = scalar_of(node, kTotalLength, "total_sequence_length");
+  require_sizes({total}, "total_sequence_length");
+
+  if (node.op.get_bool("do_rotary")) check_rotation_tables(node, kCos, kSin, depth);
+  expect_dtype(node, kPositions, "position_ids", {DType::Int64});
+  expect_dims(node, kPositions, "position_ids", {q[0], q[1]});
+  for (const size_t i : {kScoreBias, kSinks}) expect_dtype(node, i, "attention_bias and head_sink", {node.dtype(0)});
+  expect_dims(node, kScoreBias, "attention_bias", {Dim::unknown(), Dim::unknown(), q[1], total});
+  expect_broadcasts_to(node, kScoreBias, "attention_bias", {q[0], heads, q[1], total});
+  expect_dims(node, kSinks, "head_sink", {heads});
+  const int64_t window = node.op.get_int("local_window_size", -1);
+  require(window == -1 || (window > 0 && node.op.get_bool("causal", true)),
+          "local_window_size must be -1, or positive in causal attention, got {}", window);
+
+  node.set_dims(0, {q[0], q[1], heads * depth});
+  // A past that is long enough is a buffer with room for the new tokens.
+  for (const size_t i : {1, 2}) node.set_dims(i, {q[0], shared_heads, max(past, total), depth});
+}
+
+/// `sink` is a score that takes its share of the probability and has no value.
+void to_probabilities(std::span<float> row, float sink) {
+  float largest = sink;
+  for (const float score : row) largest = std::max(largest, score);
+  double sum = std::exp(sink - largest);
+  for (float& score : row) sum += score = std::exp(score - largest);
+  for (float& score : row) score = static_cast<float>(score / sum);
+}
+
+class GroupQueryAttention {
+ public:
+  explicit GroupQueryAttention(Call& call)
+      : call_(call),
+        batch_(call.output().shape()[0]),
+        tokens_(call.output().shape()[1]),
+        heads_(call.op.get_int("num_heads")),
+        shared_heads_(call.op.get_int("kv_num_heads")),
+        depth_(call.output().shape()[2] / heads_),
+        past_(call.has_input(kPastKey) ? call.input(kPastKey).shape()[2] : 0),
+        total_(int_at(call.input(kTotalLength))),
+        capacity_(std::max(past_, total_)) {}
+
+  void run() {
+    const std::array<Tensor, 3> qkv = projections();
+    const Tensor keys = extend_cache(qkv[kKey], kPastKey, 1);
+    const Tensor values = extend_cache(qkv[kValue], kPastValue, 2);
+    fill_all(call_.output());
+    for (int64_t i = 0; i < batch_ * heads_ && tokens_ > 0; ++i) {
+      const int64_t cache = i / (heads_ / shared_heads_) * capacity_ * depth_;
+      attend(i / heads_, i % heads_, qkv[kQuery], keys.data<float>() + cache, values.data<float>() + cache);
+    }
+  }
+
+ private:
+  /// The tokens that a sample has after this step. With fewer than the query, the rest of that is padding.
+  int64_t length_of(int64_t sample) const {
+    const int64_t length = int_at(call_.input(kLastPositions), sample) + 1;
+    const int64_t most = std::min(total_, past_ + tokens_);
+    require(length >= 0 && length <= most, "seqlens_k must be below {}, and -1 or more, got {}", most, length - 1);
+    return length;
+  }
+
+  int64_t cached_in(int64_t sample) const { return std::max<int64_t>(length_of(sample) - tokens_, 0); }
+
+  Tensor positions() const {
+    if (const Tensor* given = call_.optional_input(kPositions)) {
+      return tokens_ == total_ ? consecutive_positions(int_at(*given), tokens_) : *given;
+    }
+    Tensor all(DType::Int64, {batch_, tokens_});
+    for (int64_t i = 0; i < all.size(); ++i) all.data<int64_t>()[i] = cached_in(i / tokens_) + i % tokens_;
+    return all;
+  }
+
+  std::array<Tensor, 3> projections() const {
+    std::array<Tensor, 3> qkv;
+    for (int64_t i = 0, first = 0; i < 3; ++i) {
+      const int64_t heads = i == kQuery ? heads_ : shared_heads_;
+      qkv[i] = call_.has_input(kKey) ? call_.input(i) : copy_part(call_.input(kQuery), 2, first, heads * depth_);
+      first += heads * depth_;
+      if (i == kValue || !call_.op.get_bool("do_rotary")) continue;
+      qkv[i] = rotate(qkv[i], call_.input(kCos), call_.input(kSin), positions(), heads,
+                      call_.op.get_bool("rotary_interleaved"));
+    }
+    return qkv;
+  }
+
+  Tensor extend_cache(const Tensor& fresh, size_t past, size_t output) {
+    Tensor cache = output < call_.output_count() ? call_.output(output)
+                                                 : Tensor(DType::Float32, {batch_, shared_heads_, capacity_, depth_});
+    fill_all(cache);
+    for (int64_t i = 0; i < batch_ * shared_heads_; ++i) {
+      const int64_t sample = i / shared_heads_;
+      const int64_t cached = cached_in(sample);
+      if (cached > 0) copy_run(call_.input(past), i * past_ * depth_, cache, i * capacity_ * depth_, cached * depth_);
+      for (int64_t token = 0; token < std::min(tokens_, capacity_ - cached); ++token) {
+        copy_run(fresh, ((sample * tokens_ + token) * shared_heads_ + i % shared_heads_) * depth_, cache,
+                 (i * capacity_ + cached + token) * depth_, depth_);
+      }
+    }
+    return cache;
+  }
+
+  float sink_of(int64_t head) const {
+    if (call_.has_input(kSinks)) return call_.input(kSinks).data<float>()[head];
+    return call_.op.get_int("smooth_softmax", 0) == 1 ? 0 : -std::numeric_limits<float>::infinity();
+  }
+
+  const float* bias_of(int64_t sample, int64_t head) const {
+    if (!call_.has_input(kScoreBias)) return nullptr;
+    const Shape& shape = call_.input(kScoreBias).shape();
+    return call_.input(kScoreBias).data<float>() + (sample % shape[0] * shape[1] + head % shape[1]) * tokens_ * total_;
+  }
+
+  void attend(int64_t sample, int64_t head, const Tensor& query, const float* keys, const float* values) {
+    const float given_scale = call_.op.get_float("scale", 0);
+    const float scale = given_scale != 0 ? given_scale : 1 / std::sqrt(static_cast<float>(depth_));
+    const float cap = call_.op.get_float("softcap", 0);
+    const int64_t window = call_.op.get_int("local_window_size", -1);
+    const bool is_causal = call_.op.get_bool("causal", true);
+    const int64_t length = length_of(sample);
+    const int64_t cached = cached_in(sample);
+    const float* bias = bias_of(sample, head);
+    for (int64_t token = 0; token < tokens_; ++token) {
+      const int64_t end = is_causal ? std::min(cached + token + 1, length) : length;
+      const int64_t first = window > 0 ? std::max<int64_t>(end - window, 0) : 0;
+      const int64_t count = end - first;
+      const int64_t at = ((sample * tokens_ + token) * heads_ + head) * depth_;
+      scores_.assign(count, 0);
+      add_product<float>({1, depth_, count}, {query.data<float>() + at, 0}, {keys + first * depth_, 1, depth_},
+                         {scores_.data(), 0});
+      for (float& score : scores_) score = cap > 0 ? cap * std::tanh(score * scale / cap) : score * scale;
+      for (int64_t i = 0; i < count && bias != nullptr; ++i) scores_[i] += bias[token * total_ + first + i];
+      to_probabilities(scores_, sink_of(head));
+      add_product<float>({1, count, depth_}, {scores_.data(), 0}, {values + first * depth_, depth_},
+                         {call_.output().data<float>() + at, 0});
+    }
+  }
+
+  Call& call_;
+  int64_t batch_;
+  int64_t tokens_;
+  int64_t heads_;
+  int64_t shared_heads_;
+  int64_t depth_;
+  int64_t past_;
+  int64_t total_;
+  int64_t capacity_;
+  std::vector<float> scores_;
+};
+
+void rotary_shapes(Inference& node) {
+  if (node.op.get_bool("is_packed_batching") || node.op.get_float("scale", 1) != 1) {
+    fail(ErrorCode::NotImplemented, "is_packed_batching and scale are not implemented");
+  }
+  expect_float(node, 0, "the input");
+  const Dims& x = node.dims(0);
+  require(x.size() == 3 || x.size() == 4, "the input must have rank 3 or 4, got {}", x);
+  expect_rank(node, 2, "cos_cache", 2);
+  const Dim rotated = node.dims(2)[1] * 2;
+  const int64_t heads = node.op.get_int("num_heads", 0);
+  Dim depth = x.back();
+  if (x.size() == 3) depth = heads != 0 ? divide_evenly(x[2], heads, "for num_heads, the last axis") : rotated;
+  check_rotation_tables(node, 2, 3, depth);
+  const int64_t given = node.op.get_int("rotary_embedding_dim", 0);
+  require(!differ(rotated, given != 0 ? given : depth), "cos_cache must have half of {} columns, got {}",
+          given != 0 ? given : depth, node.dims(2));
+  expect_dtype(node, 1, "position_ids", {DType::Int64});
+  if (node.rank(1) < 2) expect_one_element(node, 1, "a first position");
+  expect_broadcasts_to(node, 1, "position_ids", {x[0], x[x.size() - 2]});
+  node.set_dims(0, x);
+}
+
+void rotary(Call& call) {
+  const Shape& x = call.input(0).shape();
+  const Tensor& given = call.input(1);
+  const Tensor positions = given.size() == 1 ? consecutive_positions(int_at(given), x[x.size() - 2]) : given;
+  int64_t heads = call.op.get_int("num_heads", 0);
+  if (heads == 0) heads = x.back() / (2 * call.input(2).shape()[1]);
+  copy_all(rotate(call.input(0), call.input(2), call.input(3), positions, heads, call.op.get_bool("interleaved")),
+           call.output());
+}
+
+}  // namespace
+
+void register_group_query_attention(OpRegistry& ops) {
+  ops.add("GroupQueryAttention",
+          {.domain = kContribDomain,
+           .inputs = {1, 17},
+           .outputs = {1, 3},
+           .attributes = "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
+                         "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
+                         "scale sliding_window_cache smooth_softmax softcap v_quant_type",
+           .shape_inputs = {kTotalLength},
+           .shapes = attention_shapes,
+           .compute = [](Call& call) { GroupQueryAttention(call).run(); },
+           .widen = true});
+  ops.add("RotaryEmbedding", {.domain = kContribDomain,
+                              .inputs = {4},
+                              .attributes = "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+                              .shapes = rotary_shapes,
+                              .compute = rotary,
+                              .widen = true});
+}
+
+}  // namespace tenspeed
