@@ -3,13 +3,15 @@
 #include <algorithm>
 
 #include "ops/evaluate.h"
+#include "ops/support/prepared.h"
 
 namespace tenspeed {
 namespace {
 
 class PlainKernel final : public Kernel {
  public:
-  explicit PlainKernel(Operation operation) : operation_(std::move(operation)), schema_(schema_of(operation_)) {}
+  explicit PlainKernel(Operation operation)
+      : operation_(with_prepared_slot(std::move(operation))), schema_(schema_of(operation_)) {}
 
   std::string_view name() const override {
     if (schema_.reads_shape_only) return "shape";
