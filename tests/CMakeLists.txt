@@ -23,3 +23,6 @@ tenspeed_tests(formats tenspeed_formats)
 tenspeed_tests(runtime model_builder)
 tenspeed_tests(cpu model_builder)
 tenspeed_tests(session model_builder GTest::gmock)
+
+add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.cpp)
+target_link_libraries(list_operators PRIVATE tenspeed_ops)
