@@ -23,9 +23,9 @@ def random_bytes(*shape):
 @pytest.mark.parametrize("block", [16, 32, 64, 128, 256])
 def test_matmul_n_bits(bits, zeros, block):
     depth, blocks = 600, -(-600 // block)
-    points = {"none": None, "packed": random_bytes(5, -(-blocks * bits // 8)), "float": normal(5, blocks) + 8}[zeros]
-    inputs = [normal(2, 3, depth), random_bytes(5, blocks, block * bits // 8), normal(5, blocks), points, None]
-    assert_matches_ort("com.microsoft.MatMulNBits", *inputs, normal(5), K=depth, N=5, bits=bits, block_size=block)
+    points = {"none": None, "packed": random_bytes(19, -(-blocks * bits // 8)), "float": normal(19, blocks) + 8}[zeros]
+    inputs = [normal(2, 3, depth), random_bytes(19, blocks, block * bits // 8), normal(19, blocks), points, None]
+    assert_matches_ort("com.microsoft.MatMulNBits", *inputs, normal(19), K=depth, N=19, bits=bits, block_size=block)
 
 
 def test_matmul_n_bits_in_float16_and_with_reordered_groups():

@@ -110,13 +110,17 @@ void matmul(Call& call) {
   float* y = call.output().data<float>();
   const float* bias = call.has_input(kBias) ? call.input(kBias).data<float>() : nullptr;
   for (int64_t i = 0; i < rows * columns; ++i) y[i] = bias != nullptr ? bias[i % columns] : 0;
-  std::array<float, 512> weights{};
-  for (int64_t column = 0; column < columns; ++column) {
-    for (int64_t first = 0; first < depth; first += std::ssize(weights)) {
-      const int64_t count = std::min<int64_t>(depth - first, weights.size());
-      b.read(column, first, std::span(weights).first(count));
-      add_product<float>({rows, count, 1}, {call.input(0).data<float>() + first, depth}, {weights.data(), 1, count},
-                         {y + column, columns});
+  // The weights are decoded a tile at a time, of the size that `add_product` works on.
+  constexpr int64_t kTileDepth = 128;
+  constexpr int64_t kTileWidth = 16;
+  std::array<float, kTileDepth * kTileWidth> tile{};
+  for (int64_t column = 0; column < columns; column += kTileWidth) {
+    const int64_t width = std::min(columns - column, kTileWidth);
+    for (int64_t first = 0; first < depth; first += kTileDepth) {
+      const int64_t count = std::min(depth - first, kTileDepth);
+      for (int64_t i = 0; i < width; ++i) b.read(column + i, first, std::span(tile).subspan(i * kTileDepth, count));
+      add_product<float>({rows, count, width}, {call.input(0).data<float>() + first, depth},
+                         {tile.data(), 1, kTileDepth}, {y + column, columns});
     }
   }
 }

@@ -1,6 +1,7 @@
 // Linear models and support vector machines.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -8,12 +9,22 @@
 #include "ops/registry.h"
 #include "ops/support/classical.h"
 #include "ops/support/expect.h"
-#include "ops/support/matrix_product.h"
 
 namespace tenspeed {
 namespace {
 
 int64_t rows_of(const Tensor& samples) { return samples.rank() == 2 ? samples.shape()[0] : 1; }
+
+/// These models have too few columns to fill a matrix product's registers, so the features fill them.
+float dot_in_lanes(const float* a, const float* b, int64_t length) {
+  constexpr int64_t kLanes = 4;
+  std::array<float, kLanes> sums{};
+  int64_t i = 0;
+  for (; i + kLanes <= length; i += kLanes) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+  }
+  return std::inner_product(a + i, a + length, b + i, (sums[0] + sums[2]) + (sums[1] + sums[3]));
+}
 
 /// `samples @ weights' + offsets` in the first `count` of `width` columns, as float64. A single offset serves all.
 Tensor affine(const Tensor& samples, std::span<const float> weights, std::span<const float> offsets, int64_t count,
@@ -21,14 +32,16 @@ Tensor affine(const Tensor& samples, std::span<const float> weights, std::span<c
   const Tensor x = convert(samples, DType::Float32);
   const int64_t rows = rows_of(x);
   const int64_t features = x.shape().back();
-  Tensor y = Tensor::zeros(DType::Float32, {rows, width});
-  float* sums = y.data<float>();
-  for (int64_t row = 0; row < rows && !offsets.empty(); ++row) {
-    for (int64_t i = 0; i < count; ++i) sums[row * width + i] = offsets[offsets.size() > 1 ? i : 0];
+  Tensor y = Tensor::zeros(DType::Float64, {rows, width});
+  const float* sample = x.data<float>();
+  double* scores = y.data<double>();
+  for (int64_t row = 0; row < rows; ++row, sample += features, scores += width) {
+    for (int64_t i = 0; i < count; ++i) {
+      const float offset = offsets.empty() ? 0 : offsets[offsets.size() > 1 ? i : 0];
+      scores[i] = offset + dot_in_lanes(sample, weights.data() + i * features, features);
+    }
   }
-  add_product<float>({rows, features, count}, {x.data<float>(), features}, {weights.data(), 1, features},
-                     {sums, width});
-  return convert(y, DType::Float64);
+  return y;
 }
 
 void require_floats(const Operation& op, std::string_view name, const Dim& length) {

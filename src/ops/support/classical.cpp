@@ -113,7 +113,8 @@ void classifier_types(Inference& node) {
 }
 
 void write_label(const Tensor& labels, int64_t chosen, Tensor& output, int64_t row) {
-  copy_run(labels, chosen, output, row, 1);
+  if (labels.dtype() != DType::Int64) return copy_run(labels, chosen, output, row, 1);
+  output.data<int64_t>()[row] = labels.data<int64_t>()[chosen];
 }
 
 void write_scores(Tensor& scores, PostTransform transform, Tensor& output) {
