@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "cpu/conv_algorithm.h"
 #include "cpu/fused_epilogue.h"
 #include "cpu/spatial.h"
@@ -28,8 +26,6 @@ double cost_of(int64_t products, int64_t rows) { return static_cast<double>(prod
 /// Null if the direct form is faster. `output` is the expected size of the map.
 const Winograd* choose_winograd(const Kernels& kernels, const Filter& filter, const Shape& output) {
   if (std::min(filter.group_inputs, filter.outputs) < 16) return nullptr;
-  if (const char* w = std::getenv("WINO"))
-    return *w == '0' ? nullptr : *w == '2' ? &kernels.winograd2 : &kernels.winograd4;
   // Transforming a point costs about as much as 20 multiply-adds, once for each input and each output channel.
   const double overhead =
       1 + 20.0 / static_cast<double>(filter.group_inputs) + 20.0 / static_cast<double>(filter.outputs);

@@ -19,6 +19,17 @@ class TapFinder {
 
   int64_t taps() const { return std::ssize(offsets_); }
 
+  /// About how far into the input the first `pixels` outputs read.
+  int64_t reach(int64_t pixels) const {
+    const Window& w = window_;
+    const int64_t line = pixels / w.output[2];
+    const int64_t plane = line / w.output[1];
+    const int64_t z = plane / w.output[0] * w.input[0] + plane % w.output[0] * w.strides[0];
+    const int64_t y = std::min(line % w.output[1] * w.strides[1], w.input[1]);
+    return pixel_offset(z, y, 0) + pixels % w.output[2] * pixel_offset(0, w.strides[1], 0) / w.output[2] +
+           pixel_offset(0, std::max<int64_t>(w.kernel[1] - w.pads_begin[1] - w.strides[1], 0), 0);
+  }
+
   void find(const float* input, const float* zeros, int64_t first, int64_t count, const float** pointers) const {
     const Window& w = window_;
     for (int64_t done = 0; done < count;) {
@@ -165,7 +176,14 @@ class GemmConv final : public ConvAlgorithm {
           product.b = data.weights + group * group_size();
           product.c = data.output + group * whole.columns;
           product.epilogue = shifted(data.epilogue, 0, group * whole.columns);
-          multiply(kernels_, part_of(kernels_, product, task));
+          product = part_of(kernels_, product, task);
+          if (!is_pointwise && filter_.groups == 1 && whole.rows > whole.columns &&
+              task.column + task.columns == whole.columns) {
+            const int64_t from = finder.reach(task.row + task.rows);
+            product.next_a = data.input + from;
+            product.next_a_count = finder.reach(std::min(task.row + 2 * task.rows, whole.rows)) - from;
+          }
+          multiply(kernels_, product);
         }
       });
     };

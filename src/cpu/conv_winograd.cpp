@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "cpu/conv_algorithm.h"
 #include "cpu/gemm.h"
 
@@ -53,12 +51,13 @@ class WinogradConv final : public ConvAlgorithm {
     threads =
         threads_for(static_cast<double>(count * points_) * static_cast<double>(channels_ * filter_.outputs), threads);
     // A block of tiles should keep its transformed input in L2, yet be tall enough to repay streaming the weights.
-    static const int64_t budget = std::getenv("WB") ? std::atoi(std::getenv("WB")) : 256;
-    static const int64_t least = std::getenv("WL") ? std::atoi(std::getenv("WL")) : 24;
+    constexpr int64_t kFloatsInCache = 65536;
+    constexpr int64_t kLeastTiles = 24;
     const int64_t unit = kernels_.tile_rows;
-    const int64_t most = std::max(budget * 256 / (points_ * (channels_ + std::min(filter_.outputs, kChunk))), least);
+    const int64_t most =
+        std::max(kFloatsInCache / (points_ * (channels_ + std::min(filter_.outputs, kChunk))), kLeastTiles);
     const int64_t chunks = ceil_div(filter_.outputs, kChunk);
-    int64_t blocks = ceil_div(count, count <= 2 * least ? count : round_up(most, unit));
+    int64_t blocks = ceil_div(count, count <= 2 * kLeastTiles ? count : round_up(most, unit));
     // With few blocks the threads share each one, and take a chunk of the outputs each.
     const bool shares_blocks = threads > 1 && blocks < 2 * threads && chunks >= threads;
     if (!shares_blocks) blocks = std::min(round_up(blocks, threads), ceil_div(count, unit));

@@ -1,21 +1,16 @@
 #include "cpu/gemm.h"
 
-#include <cstdlib>
-
 #include "cpu/work.h"
 
 namespace tenspeed::cpu {
 namespace {
 
-int64_t knob(const char* name, int64_t fallback) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atoi(value) : fallback;
-}
-
-const int64_t kMostDepth = knob("KC", 384);
-const int64_t kMostRows = knob("MC", 144);
-const int64_t kMostColumns = knob("NC", 256);
-const int64_t kTasksPerThread = knob("TPT", 4);
+// A task's rows and results about fill the L2 cache. On Zen 3, halving any of these changed the time by under 2%.
+constexpr int64_t kMostDepth = 768;
+constexpr int64_t kMostRows = 144;
+constexpr int64_t kMostColumns = 128;
+// Enough for one thread to make up for another that is held up.
+constexpr int64_t kTasksPerThread = 4;
 
 /// The start of one of `parts` nearly equal parts of `size`, in whole units.
 int64_t part_start(int64_t size, int64_t unit, int64_t parts, int64_t part) {
@@ -75,6 +70,11 @@ GemmBlock part_of(const Kernels& kernels, GemmBlock whole, const GemmTiling::Tas
   part.rows = task.rows;
   part.columns = task.columns;
   if (whole.a != nullptr) part.a += task.row * whole.a_pitch;
+  const bool is_followed_by_next_rows = whole.rows > whole.columns && task.column + task.columns == whole.columns;
+  if (whole.a != nullptr && is_followed_by_next_rows && whole.a_pitch <= 2 * whole.depth) {
+    part.next_a = part.a + task.rows * whole.a_pitch;
+    part.next_a_count = std::min(task.rows, whole.rows - task.row - task.rows) * whole.a_pitch;
+  }
   part.b += task.column / kernels.panel_width * whole.panel_stride;
   if (task.column + task.columns < whole.columns) {
     part.next_b = part.b + task.columns / kernels.panel_width * whole.panel_stride;
@@ -106,7 +106,9 @@ void multiply(const Kernels& kernels, const GemmBlock& block) {
       const float* next = piece.b + piece.taps * piece.depth * kernels.panel_width;
       piece.next_b = is_last ? block.next_b : next;
       if (is_last) piece.epilogue = block.epilogue;
+      piece.next_a_count = block.next_a_count / (tap_parts * depth_parts);
       kernels.gemm(piece);
+      piece.next_a += piece.next_a_count;
       piece.b = next;
       piece.accumulate = true;
     }

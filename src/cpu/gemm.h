@@ -44,7 +44,7 @@ class GemmTiling {
 /// The task's part of a product that is described whole. With `a_rows`, those must be the task's rows already.
 GemmBlock part_of(const Kernels& kernels, GemmBlock whole, const GemmTiling::Task& task);
 
-/// Computes a block of any depth, in pieces that fit the L1 cache. They depend on the depth alone, so that neither the
+/// Computes a block of any depth, in pieces that fit the caches. They depend on the depth alone, so that neither the
 /// tiling nor the number of threads changes a bit of the result.
 void multiply(const Kernels& kernels, const GemmBlock& block);
 

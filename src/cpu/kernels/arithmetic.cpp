@@ -5,7 +5,7 @@ namespace {
 
 template <class Function>
 HWY_INLINE void map(const float* x, float* y, int64_t count, Function function) {
-  for_each_vector(
+  for_each_batch(
       count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { access.store(function(access.load(x + i)), y + i); });
 }
 
@@ -13,14 +13,14 @@ template <class Function>
 HWY_INLINE void zip(const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count,
                     Function function) {
   if (a_step == 0 && b_step == 0) {
-    const Vector value = function(splat(*a), splat(*b));
+    const Vector value = function(Batch<1>(*a), *b).at[0];
     for_each_vector(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { access.store(value, y + i); });
   } else if (a_step == 0) {
-    map(b, y, count, [=, first = splat(*a)](Vector x) TENSPEED_INLINE_LAMBDA { return function(first, x); });
+    map(b, y, count, [=, first = *a](auto x) TENSPEED_INLINE_LAMBDA { return function(first, x); });
   } else if (b_step == 0) {
-    map(a, y, count, [=, second = splat(*b)](Vector x) TENSPEED_INLINE_LAMBDA { return function(x, second); });
+    map(a, y, count, [=, second = *b](auto x) TENSPEED_INLINE_LAMBDA { return function(x, second); });
   } else {
-    for_each_vector(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+    for_each_batch(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
       access.store(function(access.load(a + i), access.load(b + i)), y + i);
     });
   }
@@ -31,21 +31,21 @@ HWY_INLINE void zip(const float* a, int64_t a_step, const float* b, int64_t b_st
 void unary(UnaryOp op, const float* x, float* y, int64_t count) {
   switch (op) {
     case UnaryOp::Neg:
-      return map(x, y, count, [](Vector v) { return hn::Neg(v); });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return negative(v); });
     case UnaryOp::Abs:
-      return map(x, y, count, [](Vector v) { return hn::Abs(v); });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return abs(v); });
     case UnaryOp::Sqrt:
-      return map(x, y, count, [](Vector v) { return hn::Sqrt(v); });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return sqrt(v); });
     case UnaryOp::Reciprocal:
-      return map(x, y, count, [](Vector v) { return splat(1) / v; });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return 1 / v; });
     case UnaryOp::Exp:
-      return map(x, y, count, [](Vector v) TENSPEED_INLINE_LAMBDA { return exp(v); });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return exp(v); });
     case UnaryOp::Erf:
-      return map(x, y, count, [](Vector v) TENSPEED_INLINE_LAMBDA { return erf(v); });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return erf(v); });
     case UnaryOp::Square:
-      return map(x, y, count, [](Vector v) { return v * v; });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return v * v; });
     case UnaryOp::Cube:
-      return map(x, y, count, [](Vector v) { return v * v * v; });
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return v * v * v; });
   }
 }
 
@@ -53,17 +53,17 @@ void binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t
   const auto apply = [&](auto function) TENSPEED_INLINE_LAMBDA { zip(a, a_step, b, b_step, y, count, function); };
   switch (op) {
     case BinaryOp::Add:
-      return apply([](Vector p, Vector q) { return p + q; });
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return p + q; });
     case BinaryOp::Sub:
-      return apply([](Vector p, Vector q) { return p - q; });
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return p - q; });
     case BinaryOp::Mul:
-      return apply([](Vector p, Vector q) { return p * q; });
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return p * q; });
     case BinaryOp::Div:
-      return apply([](Vector p, Vector q) { return p / q; });
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return p / q; });
     case BinaryOp::Min:
-      return apply([](Vector p, Vector q) { return minimum(p, q); });
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return minimum(p, q); });
     case BinaryOp::Max:
-      return apply([](Vector p, Vector q) { return maximum(p, q); });
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return maximum(p, q); });
   }
 }
 

@@ -6,6 +6,11 @@ namespace {
 // 7 sums, a kernel row of up to 7 weights and an input fill 15 of AVX2's 16 registers.
 constexpr int kPixels = 7;
 
+struct Bounds {
+  float low = -kInfinity;
+  float high = kInfinity;
+};
+
 HWY_INLINE const float* weights_of(const DepthwiseRow& row, int64_t channel) {
   return row.weights + channel / kPanelWidth * row.panel_stride + channel % kPanelWidth;
 }
@@ -36,13 +41,13 @@ HWY_INLINE void sum_pixels(const DepthwiseRow& row, int64_t first_x, int64_t cha
       for (int kx = 0; kx < kWidth; ++kx, weights += kPanelWidth) w[kx] = load(weights);
       TENSPEED_UNROLL
       for (int x = 0; x < (kPixels - 1) * kStride + kWidth; ++x, input += pitch) {
-        asm("" : "+r"(input));  // one running pointer, rather than a spilled offset for each pixel
+        TENSPEED_KEEP_RUNNING(input);
         if (kAtBorder && !is_inside(first_x + x, row.input_width)) continue;
         const Vector value = access.load(input);
         TENSPEED_UNROLL
         for (int p = 0; p < kPixels; ++p) {
           const int kx = x - p * kStride;
-          if (kx >= 0 && kx < kWidth) sums[p] = hn::MulAdd(value, w[kx], sums[p]);
+          if (kx >= 0 && kx < kWidth) accumulate(sums[p], value, w[kx]);
         }
       }
     }
@@ -72,8 +77,11 @@ template <int kWidth, int kStride>
 void convolve_row(const DepthwiseRow& row) {
   Epilogue rest = row.epilogue;
   rest.bias = nullptr;
-  const bool is_done_in_registers = Bounds(rest).suffice && rest.residual == nullptr;
-  const Bounds bounds(is_done_in_registers ? rest : Epilogue());
+  const bool is_done_in_registers = only_clamps(rest) && rest.residual == nullptr;
+  Bounds bounds;
+  if (is_done_in_registers && rest.activation.kind == Activation::Kind::Relu) bounds.low = 0;
+  if (is_done_in_registers && rest.activation.kind == Activation::Kind::Clip)
+    bounds = {rest.activation.alpha, rest.activation.beta};
   for (int64_t first = 0; first < row.output_width; first += kPixels) {
     const int64_t count = smaller(kPixels, row.output_width - first);
     const int64_t first_x = first * row.stride - row.pad_left;

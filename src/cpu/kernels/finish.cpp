@@ -3,21 +3,20 @@
 namespace tenspeed::cpu::TENSPEED_ISA {
 namespace {
 
-enum class Residual { None, First, Last };
-
-template <Residual kResidual, class Function>
+template <class Function>
 HWY_NOINLINE void finish_rows(const float* source, int64_t source_pitch, float* target, int64_t target_pitch,
                               int64_t rows, int64_t columns, const Epilogue& epilogue, const Function function) {
   const float* bias = epilogue.bias;
-  const float* residual = epilogue.residual;
+  const float* before = epilogue.residual_last ? nullptr : epilogue.residual;
+  const float* after = epilogue.residual_last ? epilogue.residual : nullptr;
   const int64_t residual_pitch = epilogue.residual_pitch;
   for (int64_t row = 0; row < rows; ++row) {
-    for_each_vector(columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
-      Vector y = access.load(source + row * source_pitch + i);
-      if (bias != nullptr) y += access.load(bias + i);
-      if constexpr (kResidual == Residual::First) y += access.load(residual + row * residual_pitch + i);
+    for_each_batch(columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+      auto y = access.load(source + row * source_pitch + i);
+      if (bias != nullptr) y = y + access.load(bias + i);
+      if (before != nullptr) y = y + access.load(before + row * residual_pitch + i);
       y = function(y);
-      if constexpr (kResidual == Residual::Last) y += access.load(residual + row * residual_pitch + i);
+      if (after != nullptr) y = y + access.load(after + row * residual_pitch + i);
       access.store(y, target + row * target_pitch + i);
     });
   }
@@ -27,14 +26,11 @@ HWY_NOINLINE void finish_rows(const float* source, int64_t source_pitch, float* 
 
 void finish(const float* source, int64_t source_pitch, float* target, int64_t target_pitch, int64_t rows,
             int64_t columns, const Epilogue& epilogue) {
+  const bool is_one_run = source_pitch == columns && target_pitch == columns && epilogue.bias == nullptr &&
+                          (epilogue.residual == nullptr || epilogue.residual_pitch == columns);
   with_activation(epilogue.activation, [&](auto function) TENSPEED_INLINE_LAMBDA {
-    if (epilogue.residual == nullptr) {
-      finish_rows<Residual::None>(source, source_pitch, target, target_pitch, rows, columns, epilogue, function);
-    } else if (epilogue.residual_last) {
-      finish_rows<Residual::Last>(source, source_pitch, target, target_pitch, rows, columns, epilogue, function);
-    } else {
-      finish_rows<Residual::First>(source, source_pitch, target, target_pitch, rows, columns, epilogue, function);
-    }
+    finish_rows(source, source_pitch, target, target_pitch, is_one_run ? 1 : rows,
+                is_one_run ? rows * columns : columns, epilogue, function);
   });
 }
 

@@ -39,6 +39,9 @@ struct GemmBlock {
   const float* const* a_rows = nullptr;
   int64_t taps = 1;
   int64_t a_offset = 0;
+  /// What to prefetch meanwhile: the input of the next block.
+  const float* next_a = nullptr;
+  int64_t next_a_count = 0;
 
   const float* b = nullptr;  ///< packed
   int64_t panel_stride = 0;

@@ -5,22 +5,29 @@
 namespace tenspeed::cpu::TENSPEED_ISA {
 namespace {
 
-/// The sum of `term(position, access)` over the vectors of a run. Lanes that `access` leaves out must be zero.
+/// Combines `term(position, access)` over the batches of a run, lane by lane.
+template <class Term, class Combine>
+HWY_INLINE Vector combine_lanes(int64_t count, float identity, const Term& term, const Combine& combine) {
+  Batch<kBatch> totals = identity;
+  for_each_batch(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+    const auto terms = access.or_else(term(i, access), identity);
+    TENSPEED_UNROLL
+    for (size_t v = 0; v < sizeof terms.at / sizeof(Vector); ++v) totals.at[v] = combine(totals.at[v], terms.at[v]);
+  });
+  static_assert(kBatch == 4);
+  return combine(combine(totals.at[0], totals.at[1]), combine(totals.at[2], totals.at[3]));
+}
+
 template <class Term>
 HWY_INLINE float sum_of(int64_t count, const Term& term) {
-  // Four sums hide the latency; the short blocks keep the rounding of a long row small.
+  // Short blocks keep the rounding of a long row small.
   constexpr int64_t kBlock = 256 * kLanes;
   double total = 0;
   for (int64_t start = 0; start < count; start += kBlock) {
-    const int64_t end = smaller(start + kBlock, count);
-    Vector sums[4] = {zero(), zero(), zero(), zero()};
-    int64_t i = start;
-    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
-      TENSPEED_UNROLL
-      for (int u = 0; u < 4; ++u) sums[u] += term(i + u * kLanes, Whole{});
-    }
-    for_each_vector(end - i, [&](int64_t j, auto access) TENSPEED_INLINE_LAMBDA { sums[0] += term(i + j, access); });
-    total += lane_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    total += lane_sum(combine_lanes(
+        smaller(kBlock, count - start), 0,
+        [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { return term(start + i, access); },
+        [](Vector a, Vector b) TENSPEED_INLINE_LAMBDA { return a + b; }));
   }
   return static_cast<float>(total);
 }
@@ -45,7 +52,7 @@ float sum(const float* x, int64_t count) {
 
 void softmax(const SoftmaxRows& given) {
   const SoftmaxRows rows = given;  // a copy, which the stores cannot alias
-  const Vector scale = splat(rows.keep != nullptr ? 1 : rows.scale);
+  const float scale = rows.keep != nullptr ? 1 : rows.scale;
   // Each pass goes over a few rows, so that one row's work overlaps the wait for another's reduction.
   constexpr int64_t kGroup = 4;
   float per_row[kGroup];
@@ -59,33 +66,34 @@ void softmax(const SoftmaxRows& given) {
         scale_or_fill(rows, x, rows.keep + (first + r) * rows.keep_pitch, y);
         x = y;
       }
-      Vector largest = splat(-kInfinity);
-      for_each_vector(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
-        Vector score = access.load(x + i) * scale;
-        if (mask != nullptr) score += access.load(mask + i);
-        access.store(score, y + i);
-        largest = at_least(largest, access.or_else(score, largest));
-      });
+      const auto score = [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+        auto value = access.load(x + i) * scale;
+        if (mask != nullptr) value = value + access.load(mask + i);
+        access.store(value, y + i);
+        return value;
+      };
+      const Vector largest = combine_lanes(rows.columns, -kInfinity, score,
+                                           [](Vector a, Vector b) TENSPEED_INLINE_LAMBDA { return hn::Max(a, b); });
       per_row[r] = hn::GetLane(hn::MaxOfLanes(kFloats, largest));
     }
     for (int64_t r = 0; r < count; ++r) {
       float* y = rows.output + (first + r) * rows.output_pitch;
-      const Vector largest = splat(per_row[r]);
+      const float largest = per_row[r];
       per_row[r] = sum_of(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
-        const Vector power = exp_of_negative(access.load(y + i) - largest);
+        const auto power = exp_of_negative(access.load(y + i) - largest);
         access.store(power, y + i);
-        return access.or_else(power, zero());
+        return power;
       });
     }
     for (int64_t r = 0; r < count; ++r) {
       float* y = rows.output + (first + r) * rows.output_pitch;
-      const Vector factor = splat(1 / per_row[r]);
+      const float factor = 1 / per_row[r];
       if (rows.nan_to_zero && __builtin_isnan(per_row[r]) != 0) {
         __builtin_memset(y, 0, rows.columns * sizeof(float));
         continue;
       }
-      for_each_vector(rows.columns, [&](int64_t i, auto access)
-                                        TENSPEED_INLINE_LAMBDA { access.store(access.load(y + i) * factor, y + i); });
+      for_each_batch(rows.columns, [&](int64_t i, auto access)
+                                       TENSPEED_INLINE_LAMBDA { access.store(access.load(y + i) * factor, y + i); });
     }
   }
 }
@@ -97,21 +105,20 @@ void normalize(const NormRows& given) {
     const float* x = rows.input + row * rows.input_pitch;
     float* y = rows.output + row * rows.output_pitch;
     // The mean is kept as an offset from the first element, which stays exact where the values are large and close.
-    const Vector origin = splat(rows.subtract_mean ? x[0] : 0);
-    Vector offset = zero();
-    const auto deviation = [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
-      return access.or_else(access.load(x + i) - origin - offset, zero());
-    };
-    if (rows.subtract_mean) offset = splat(sum_of(rows.columns, deviation) / count);
+    const float origin = rows.subtract_mean ? x[0] : 0;
+    float offset = 0;
+    const auto deviation = [&](int64_t i, auto access)
+                               TENSPEED_INLINE_LAMBDA { return access.load(x + i) - origin - offset; };
+    if (rows.subtract_mean) offset = sum_of(rows.columns, deviation) / count;
     const float squares = sum_of(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
-      const Vector d = deviation(i, access);
+      const auto d = deviation(i, access);
       return d * d;
     });
-    const Vector factor = splat(1) / hn::Sqrt(splat(squares / count + rows.epsilon));
-    for_each_vector(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
-      Vector value = deviation(i, access) * factor;
-      if (rows.scale != nullptr) value *= access.load(rows.scale + i);
-      if (rows.bias != nullptr) value += access.load(rows.bias + i);
+    const float factor = 1 / hn::GetLane(hn::Sqrt(splat(squares / count + rows.epsilon)));
+    for_each_batch(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+      auto value = deviation(i, access) * factor;
+      if (rows.scale != nullptr) value = value * access.load(rows.scale + i);
+      if (rows.bias != nullptr) value = value + access.load(rows.bias + i);
       access.store(value, y + i);
     });
   }

@@ -7,6 +7,9 @@
 // For loops over registers, which must disappear.
 #define TENSPEED_UNROLL _Pragma("GCC unroll 32")
 #define TENSPEED_INLINE_LAMBDA __attribute__((always_inline))
+// Hides where a pointer or counter came from, so that the compiler keeps stepping it instead of precomputing an offset
+// for each use, more of them than there are registers.
+#define TENSPEED_KEEP_RUNNING(variable) asm volatile("" : "+r"(variable))
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 
@@ -33,6 +36,16 @@ HWY_INLINE float lane_sum(Vector v) { return hn::GetLane(hn::SumOfLanes(kFloats,
 
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
+
+/// `sum += a * b`, in the sum's own register and in program order. With nearly all registers taken, a compiler that is
+/// free to choose either one spills inside the loop.
+HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
 
 /// Memory access for a whole vector.
 struct Whole {
@@ -100,23 +113,11 @@ HWY_INLINE Vector nan_lanes(Vector x) { return hn::VecFromMask(kFloats, hn::IsNa
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(at_least(a, b), nan_lanes(b)); }
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(at_most(a, b), nan_lanes(b)); }
 
-/// The bounds of an activation that only clamps, which a kernel applies in its registers.
-struct Bounds {
-  explicit HWY_INLINE Bounds(const Epilogue& epilogue) {
-    const Activation& activation = epilogue.activation;
-    if (activation.kind == Activation::Kind::Relu) low = 0;
-    if (activation.kind == Activation::Kind::Clip) {
-      low = activation.alpha;
-      high = activation.beta;
-    }
-    clamps = activation.kind != Activation::Kind::None;
-    suffice = activation.kind <= Activation::Kind::Clip && !(clamps && epilogue.residual_last);
-  }
-
-  float low = -kInfinity;
-  float high = kInfinity;
-  bool clamps;
-  bool suffice;  ///< whether bias, residual and then these bounds are the whole epilogue
-};
+/// Whether the epilogue is bias, residual and at most a clamp, in that order, which a kernel can do in its registers.
+HWY_INLINE bool only_clamps(const Epilogue& epilogue) {
+  using Kind = Activation::Kind;
+  const Kind kind = epilogue.activation.kind;
+  return kind == Kind::None || ((kind == Kind::Relu || kind == Kind::Clip) && !epilogue.residual_last);
+}
 
 }  // namespace tenspeed::cpu::TENSPEED_ISA

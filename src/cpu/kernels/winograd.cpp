@@ -85,10 +85,9 @@ HWY_INLINE void transform_2d(const Read& read, const Write& write) {
   }
 }
 
-/// Walks over the points with one running pointer, rather than a spilled offset for each.
 template <class Pointer>
 HWY_INLINE Pointer advance(Pointer& pointer, int64_t step) {
-  asm("" : "+r"(pointer));
+  TENSPEED_KEEP_RUNNING(pointer);
   Pointer current = pointer;
   pointer += step;
   return current;
