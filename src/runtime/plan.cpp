@@ -66,7 +66,10 @@ std::unique_ptr<Plan> make_plan(const Program& program, size_t begin, std::span<
   auto plan = std::make_unique<Plan>();
   Schedule schedule = schedule_segment(program, begin, slots, options, *plan);
   if (plan->end == begin) return nullptr;
-  if (options.free_layout) place_concat_inputs(schedule);
+  if (options.free_layout) {
+    place_concat_inputs(schedule);
+    pad_pitches(schedule);
+  }
   prepare_calls(schedule, options.threads, *plan);
   plan->arena_bytes = assign_offsets(schedule, options.memories.size());
   plan->buffers = std::move(schedule.buffers);

@@ -64,6 +64,9 @@ struct Schedule {
 /// Moves the inputs of concatenations into their outputs, where all who write and read them can do so there.
 void place_concat_inputs(Schedule& schedule);
 
+/// Spaces rows and pixels a cache line further apart where their distance is a large power of two.
+void pad_pitches(Schedule& schedule);
+
 /// Gives each Arena buffer its offset, reusing memory as lifetimes allow. Returns the bytes needed in each memory.
 std::vector<size_t> assign_offsets(Schedule& schedule, size_t memory_count);
 

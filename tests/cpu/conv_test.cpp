@@ -79,6 +79,14 @@ TEST(Conv, DeeperThanOneCacheBlock) {
   });
 }
 
+TEST(Conv, ThroughPixelsThatThePlannerSpacesOut) {
+  expect_like_plain("conv_pointwise", 6, [](ModelBuilder& m) {
+    Edge* wide = m.op("Conv", {m.input({m.between(1, 2), 8, m.between(3, 5), 4}), m.constant({512, 8, 1, 1})});
+    if (m.coin()) wide = m.op("Conv", {wide, m.constant({512, 1, 2, 2})}, {{"group", int64_t{512}}});
+    m.output(m.op("Conv", {any_activation(m, wide), m.constant({5, 512, 2, 2}, 0.02F)}));
+  });
+}
+
 TEST(Conv, Grouped) {
   expect_like_plain("conv_indirect", 30, [](ModelBuilder& m) {
     const int64_t side = m.between(1, 3);

@@ -28,6 +28,14 @@ TEST(MatMul, ConstantWeightsWithAnyEpilogue) {
   });
 }
 
+TEST(MatMul, ThroughRowsThatThePlannerSpacesOut) {
+  expect_like_plain("gemm", 6, [](ModelBuilder& m) {
+    Edge* wide = any_activation(m, m.op("MatMul", {m.input({m.between(1, 2), m.between(1, 9), 8}), m.constant({8, 512})}));
+    if (m.coin()) wide = m.op("LayerNormalization", {wide, m.constant({512})});
+    m.output(m.op("MatMul", {wide, m.constant({512, 5}, unit_scale(512))}));
+  });
+}
+
 TEST(MatMul, GemmInEveryForm) {
   expect_like_plain("gemm", 60, [](ModelBuilder& m) {
     const int64_t rows = m.between(1, 20);
