@@ -11,19 +11,39 @@ size_t concat_axis(const Operation& operation, int64_t rank) {
   return resolve_axis(operation.opset < 4 ? operation.get_int("axis", 1) : operation.get_int("axis"), rank);
 }
 
+/// The dims that the inputs share, but for the joined axis. As in ONNX Runtime, an input that adds nothing along that
+/// axis may have any other sizes: an empty key-value cache is often fed with a batch of one.
+Dims shared_dims(const Inference& node, size_t joined) {
+  bool some_add = false;
+  for (size_t i = 0; i < node.input_count(); ++i) some_add |= differ(node.dims(i)[joined], 0);
+  std::optional<Dims> shared;
+  for (size_t i = 0; i < node.input_count(); ++i) {
+    const Dims& other = node.dims(i);
+    if (some_add && !differ(other[joined], 0)) continue;
+    if (!shared) shared = other;
+    Dims& dims = *shared;
+    const bool must_fit = some_add || (dims[joined] == 0 && other[joined] == 0);
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (axis == joined || dims[axis] == other[axis]) continue;
+      require(!must_fit || !differ(dims[axis], other[axis]), "input {} may differ from {} only on axis {}, got {}", i,
+              dims, joined, other);
+      dims[axis] = some_add ? merge_equal(dims[axis], other[axis]) : Dim::unknown();
+    }
+  }
+  return shared.value();
+}
+
 void concat_shapes(Inference& node) {
   require_same_dtype(node);
   const size_t joined = concat_axis(node.op, node.rank(0));
-  Dims dims = node.dims(0);
-  for (size_t i = 1; i < node.input_count(); ++i) {
-    const Dims& other = node.dims(i);
-    bool fits = other.size() == dims.size();
-    for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
-      fits = axis == joined || !differ(dims[axis], other[axis]);
-      dims[axis] = axis == joined ? dims[axis] + other[axis] : merge_equal(dims[axis], other[axis]);
-    }
-    require(fits, "input {} may differ from {} only on axis {}, got {}", i, node.dims(0), joined, other);
+  Dim length = 0;
+  for (size_t i = 0; i < node.input_count(); ++i) {
+    require(node.rank(i) == node.rank(0), "input {} may differ from {} only on axis {}, got {}", i, node.dims(0),
+            joined, node.dims(i));
+    length = length + node.dims(i)[joined];
   }
+  Dims dims = shared_dims(node, joined);
+  dims[joined] = length;
   node.set_dims(0, std::move(dims));
 
   Dims contents;

@@ -65,16 +65,18 @@ void reshape_shapes(Inference& node) {
   // Axes that stay as they are cancel first. With allowzero even empty ones do, as in ONNX Runtime.
   Dim total = 1;
   Dim given = 1;
+  bool more_may_cancel = false;
   for (size_t axis = 0; axis < std::max(input.size(), dims.size()); ++axis) {
     const bool has_both = axis < input.size() && axis < dims.size();
     if (has_both && input[axis] == dims[axis] && !(zero_copies && dims[axis] == 0)) continue;
+    more_may_cancel |= !zero_copies && has_both && !differ(input[axis], 0) && !differ(dims[axis], 0);
     if (axis < input.size()) total = total * input[axis];
     if (axis < dims.size() && axis != *inferred) given = given * dims[axis];
   }
   require(given != 0, "the -1 of the shape {} could be any size for the input {}", *target, input);
   require(!total.is_constant() || !given.is_constant() || total.value() % given.value() == 0,
           "the input {} cannot be reshaped to {}", input, *target);
-  dims[*inferred] = floor_div(total, given);
+  dims[*inferred] = more_may_cancel ? Dim::unknown() : floor_div(total, given);
   set_reshaped(node, std::move(dims));
 }
 

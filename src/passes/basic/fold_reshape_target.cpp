@@ -11,12 +11,14 @@ std::optional<Patch> fold_reshape_target(const Node& root) {
   const Dims& from = *root.input(0)->type.dims;
   Dims to = *root.output()->type.dims;
 
+  const bool allows_zero = root.operation.get_bool("allowzero");
   std::vector<int64_t> target;
   bool others_may_be_zero = false;
   bool adds_wildcard = false;
   for (size_t axis = 0; axis < to.size(); ++axis) {
     const Dim& size = (*wanted)[axis];
-    const bool copies = size == 0 && !root.operation.get_bool("allowzero");
+    const bool copies =
+        size == 0 ? !allows_zero : size == -1 && allows_zero && axis < from.size() && to[axis] == from[axis];
     if (size.is_constant() && size.value() > 0) {
       target.push_back(size.value());
     } else if (axis < from.size() && (copies || size == from[axis])) {
@@ -34,6 +36,8 @@ std::optional<Patch> fold_reshape_target(const Node& root) {
   }
   // Beside a zero, -1 could be any size. And a target that does not fit the input must still fail.
   if (adds_wildcard && (others_may_be_zero || product(from) != product(to))) return std::nullopt;
+  // Only allowzero lets empty axes cancel, and the new node cannot have it.
+  if (allows_zero && others_may_be_zero && contains(target, -1)) return std::nullopt;
   const Tensor constant = Tensor::of<int64_t>({static_cast<int64_t>(target.size())}, target);
   return Patch::replace({{standard_operation("Reshape", root), {root.input(0), constant}}});
 }
