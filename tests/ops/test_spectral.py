@@ -41,3 +41,12 @@ def test_stft_takes_a_real_signal_of_rank_2():
 def test_bad_signals_are_refused(op, inputs, message):
     with pytest.raises(InvalidArgument, match=message):
         run(op, *inputs)
+
+
+@pytest.mark.parametrize("length", [15, 16, 20])
+def test_real_bins_have_the_phase_that_numpy_gives(length):
+    x = normal(40, length, 1)
+    real_bins = [0] if length % 2 else [0, length // 2]
+    expected = np.angle(np.fft.rfft(x[..., 0].astype(np.float64)).real[:, real_bins])
+    for y in (run("STFT", x, np.int64(1), None, np.int64(length))[:, 0], run("DFT", x)):
+        np.testing.assert_allclose(np.arctan2(y[:, real_bins, 1], y[:, real_bins, 0]), expected, atol=1e-6)

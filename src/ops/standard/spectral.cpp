@@ -55,6 +55,14 @@ void write_line(const Signal& signal, Tensor& tensor, const Line& line) {
   }
 }
 
+/// The first and the middle bin of a real signal's spectrum are real, but for rounding error. Its sign decides whether
+/// a negative bin has the phase pi or -pi, and vocoders that take the phase as a feature are trained on pi.
+void settle_real_bins(Signal& spectrum) {
+  spectrum[0].imag(std::abs(spectrum[0].imag()));
+  const size_t middle = spectrum.size() / 2;
+  if (spectrum.size() % 2 == 0) spectrum[middle].imag(std::abs(spectrum[middle].imag()));
+}
+
 int64_t default_dft_axis(const Operation& op) { return op.opset < 20 ? op.get_int("axis", 1) : -2; }
 
 void dft_shapes(Inference& node) {
@@ -99,6 +107,7 @@ void dft(Call& call) {
       transform.inverse(signal);
     } else {
       transform.forward(signal);
+      if (x.shape().back() == 1) settle_real_bins(signal);
     }
     write_line(signal, y, {line / inner * y_count * inner + line % inner, inner, y_count, y.shape().back()});
   }
@@ -143,6 +152,7 @@ void stft(Call& call) {
               signal);
     for (int64_t i = 0; i < window.size(); ++i) signal[i] *= window.data<double>()[i];
     transform.forward(signal);
+    if (x.rank() == 2 || x.shape()[2] == 1) settle_real_bins(signal);
     write_line(signal, y, {frame * bins, 1, bins, 2});
   }
   convert_into(y, call.output());
