@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from rewriting import BASIC, cases, op, optimised, shape_from, size_of, tensor, weights
 
+from support import assert_same, parse
+
 x = tensor("b", "s", 6)
 rows = tensor("n", 6)
 W = weights(6, 6)
@@ -25,6 +27,8 @@ def gelu(value):
         transposed_weights_and_bias=x @ op.Transpose(W, perm=[1, 0]) + BIAS,
         gemm=op.Gemm(rows, weights(5, 6), weights(5), transB=1),
         gemm_then_bias=op.Gemm(rows, W) + BIAS,
+        gemm_ignores_scalar=op.Gemm(rows, W, np.nan, beta=0.0),
+        gemm_ignores_row_then_bias=op.Gemm(rows, W, weights(1, 6), beta=0.0) + BIAS,
         relu_without_bias=op.Relu(x @ W),
         gelu=gelu(x @ W + BIAS),
         residual=x + (x @ W + BIAS),
@@ -46,6 +50,7 @@ def test_fuses(case):
         bias_wider_than_product=x @ weights(6, 1) + BIAS,
         gemm_alpha=op.Gemm(rows, W, BIAS, alpha=2.0),
         gemm_beta=op.Gemm(rows, W, BIAS, beta=2.0),
+        gemm_ignores_an_input=op.Gemm(rows, W, tensor(6), beta=0.0),
         gemm_transposed_input=op.Gemm(tensor(6, "n"), W, BIAS, transA=1),
         gemm_column=op.Gemm(tensor(6, 6), W, weights(6, 1)),
         float64=tensor("n", 6, dtype=np.float64) @ W.astype(np.float64) + BIAS.astype(np.float64),
@@ -99,3 +104,20 @@ def test_activation_moves_before_a_reshape_that_must_stay(activation, sizes):
 def test_reshapes_go_where_only_one_size_is_dynamic():
     single = tensor(1, "s", 6)
     assert optimised(flattened_gemm(single, 1, size_of(single, 1)) + single) == ["FusedMatMul"]
+
+
+@pytest.mark.parametrize("shape", [(6,), (2, 6, 6), (2, 1, 6, 6)])
+@pytest.mark.parametrize(("transposed", "beta"), [(0, 1.0), (0, 0.0), (1, 1.0)])
+def test_gemm_takes_any_rank_from_opset_29(run_at_every_level, shape, transposed, beta):
+    dims = ",".join(map(str, shape))
+    model = parse(
+        f"""(float[{dims}] a) => (float[{dims}] y) {{
+            g = Gemm<transA={transposed}, transB=1, beta={beta}>(a, w, c)  y = Add(g, a)
+        }}""",
+        opset=29,
+        w=W,
+        c=BIAS,
+    )
+    a = weights(*shape)
+    left = a.swapaxes(-1, -2) if transposed and a.ndim > 1 else a
+    assert_same(run_at_every_level(model, a=a), left @ W.T + beta * BIAS + a)

@@ -26,7 +26,14 @@ std::optional<Linear> linear_of(const Node& node) {
     return std::nullopt;
   }
   if (linear.bias == nullptr) return linear;
-  if (op.get_float("beta", 1) != 1 || !is_row_beside(linear.bias, linear.columns(), node.output())) return std::nullopt;
+  const bool is_row = is_row_beside(linear.bias, linear.columns(), node.output());
+  const float beta = op.get_float("beta", 1);
+  // Exporters write a product without a bias as a Gemm with beta 0, which ignores even a NaN in C.
+  if (beta == 0 && (is_row || scalar_beside(linear.bias, node.output()))) {
+    linear.bias = nullptr;
+  } else if (beta != 1 || !is_row) {
+    return std::nullopt;
+  }
   return linear;
 }
 
