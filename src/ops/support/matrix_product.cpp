@@ -31,6 +31,24 @@ void add_panel_product(ProductSize size, StridedMatrix<const T> a, StridedMatrix
   }
 }
 
+/// For one row, and columns of `b` that are contiguous: each is read once, so a panel would not repay its copy.
+template <class T>
+void add_dot_products(ProductSize size, StridedMatrix<const T> a, StridedMatrix<const T> b, StridedMatrix<T> c) {
+  for (int64_t j = 0; j < size.columns; ++j) {
+    const T* column = b.data + j * b.column_stride;
+    T sums[kPanelWidth] = {};
+    int64_t k = 0;
+    for (; k + kPanelWidth <= size.depth; k += kPanelWidth) {
+#pragma GCC unroll 16
+      for (int64_t lane = 0; lane < kPanelWidth; ++lane) sums[lane] += a.data[k + lane] * column[k + lane];
+    }
+    T total = 0;
+    for (; k < size.depth; ++k) total += a.data[k] * column[k];
+    for (const T sum : sums) total += sum;
+    c.data[j * c.column_stride] += total;
+  }
+}
+
 /// The part of a matrix from one element on. Signed integers are read as unsigned ones, which may overflow.
 template <class T>
 auto wrapping_from(StridedMatrix<T> matrix, int64_t row, int64_t column) {
@@ -50,6 +68,9 @@ Sizes batch_of(const Sizes& sizes) {
 template <class T>
 void add_product(ProductSize size, StridedMatrix<const T> a, StridedMatrix<const T> b, StridedMatrix<T> c) {
   if (size.rows == 0 || size.columns == 0) return;
+  if (size.rows == 1 && a.column_stride == 1 && b.row_stride == 1) {
+    return add_dot_products(size, wrapping_from(a, 0, 0), wrapping_from(b, 0, 0), wrapping_from(c, 0, 0));
+  }
   for (int64_t k = 0; k < size.depth; k += kPanelDepth) {
     for (int64_t j = 0; j < size.columns; j += kPanelWidth) {
       add_panel_product({size.rows, std::min(kPanelDepth, size.depth - k), std::min(kPanelWidth, size.columns - j)},
