@@ -56,11 +56,12 @@ std::optional<Dims> contents_of(const Edge* edge) {
 
 std::optional<Dims> requested_dims(const Node& reshape) {
   if (!rank_of(reshape.output())) return std::nullopt;
-  Dims dims = *reshape.output()->type.dims;
-  if (reshape.input(1) == nullptr || !reshape.input(1)->type.contents) return dims;
-  const Dims& target = *reshape.input(1)->type.contents;
-  for (size_t axis = 0; axis < std::min(dims.size(), target.size()); ++axis) {
-    if (!target[axis].is_constant()) dims[axis] = target[axis];
+  std::optional<Dims> dims = reshape.output()->type.dims;
+  const Edge* target = reshape.input(1);
+  const size_t listed = target != nullptr && target->type.contents ? target->type.contents->size() : 0;
+  for (size_t axis = 0; axis < std::min(dims->size(), listed); ++axis) {
+    const Dim& size = (*target->type.contents)[axis];
+    if (!size.is_constant()) (*dims)[axis] = size;
   }
   return dims;
 }
