@@ -82,9 +82,16 @@ void copy_views(const Schema& schema, const Inference& facts, const Tensor& sour
 
 }  // namespace
 
-Tensor contents_as_tensor(const Inference& facts) {
-  const Shape contents = to_shape(facts.output(0).contents.value()).value();
-  return Tensor::of<int64_t>(to_shape(facts.output(0).dims.value()).value(), {contents.begin(), contents.end()});
+void compute_into(const Schema& schema, const Inference& facts, std::span<const Value* const> inputs,
+                  std::span<Value> outputs) {
+  if (schema.reads_shape_only) {
+    const Dims& contents = facts.output(0).contents.value();
+    std::ranges::transform(contents, outputs[0].tensor().data<int64_t>(), &Dim::value);
+  } else if (schema.compute == nullptr) {
+    copy_views(schema, facts, inputs[0]->tensor(), outputs);
+  } else {
+    compute_into(schema, facts.op, inputs, outputs);
+  }
 }
 
 void compute_into(const Schema& schema, const Operation& operation, std::span<const Value* const> inputs,
@@ -107,7 +114,6 @@ std::vector<Value> evaluate(const Operation& operation, std::span<const Value* c
     return outputs;
   }
   const ActualFacts facts(schema, operation, inputs, output_count);
-  if (schema.reads_shape_only) return {contents_as_tensor(facts.get())};
   if (schema.data_dependent) {
     run_kernel(schema, operation, inputs, outputs, &facts.get());
     return outputs;
@@ -118,11 +124,7 @@ std::vector<Value> evaluate(const Operation& operation, std::span<const Value* c
     require(shape.has_value(), "the inputs do not determine the shape of output {}", i);
     outputs[i] = Tensor(type.dtype, *shape);
   }
-  if (schema.compute == nullptr) {
-    copy_views(schema, facts.get(), inputs[0]->tensor(), outputs);
-  } else {
-    compute_into(schema, operation, inputs, outputs);
-  }
+  compute_into(schema, facts.get(), inputs, outputs);
   return outputs;
 }
 

@@ -22,7 +22,8 @@ void compute_into(const Schema& schema, const Operation& operation, std::span<co
 
 class Inference;
 
-/// The output of an operator that `reads_shape_only`, from its rule applied to constant dims.
-Tensor contents_as_tensor(const Inference& facts);
+/// The same where the rule's findings are at hand. An operator that `reads_shape_only` needs no inputs.
+void compute_into(const Schema& schema, const Inference& facts, std::span<const Value* const> inputs,
+                  std::span<Value> outputs);
 
 }  // namespace tenspeed

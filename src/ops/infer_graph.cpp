@@ -76,26 +76,88 @@ TypeInfo either(const TypeInfo& a, const TypeInfo& b) {
   return {a.dtype, dims};
 }
 
-/// What a body's own input is known to be. A value that is carried from turn to turn may change its shape.
-TypeInfo body_input_type(const Node& node, size_t index) {
-  if (node.operation.is("Loop") && index == 0) return {DType::Int64};
-  if (node.operation.is("Loop") && index == 1) return {DType::Bool};
-  const size_t outer = node.operation.is("Scan") && node.operation.opset < 9 ? index + 1 : index;
+/// `own` has the types of the inputs that are not captured.
+void infer_body(const Node& node, Graph& body, const std::vector<TypeInfo>& own) {
+  const std::vector<Edge*>& inputs = body.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    inputs[i]->type = i < own.size() ? own[i] : node.input(node.inputs().size() - (inputs.size() - i))->type;
+  }
+  infer_types(body);
+}
+
+/// The positions among a body's own inputs of the values that are carried from turn to turn.
+struct Carried {
+  size_t first = 0;
+  size_t end = 0;
+};
+
+Carried carried_by(const Node& node, size_t own_inputs) {
+  if (node.operation.is("Loop")) return {2, own_inputs};
+  if (!node.operation.is("Scan")) return {};
+  return {0, own_inputs - std::min<size_t>(own_inputs, node.operation.get_int("num_scan_inputs", 0))};
+}
+
+/// What one of a body's own inputs is in the first turn.
+TypeInfo first_turn_type(const Node& node, const Graph& body, size_t index, const Carried& carried) {
+  const Operation& op = node.operation;
+  const TypeInfo& declared = body.inputs()[index]->type;
+  if (op.is("SequenceMap")) return {declared.dtype};
+  // As in ONNX Runtime, the counter is a vector for a body that declares it so.
+  if (op.is("Loop") && index == 0) return {DType::Int64, Dims(declared.dims && declared.dims->size() == 1 ? 1 : 0, 1)};
+  if (op.is("Loop") && index == 1) return {DType::Bool};
+  const bool is_batched = op.is("Scan") && op.opset < 9;
+  const size_t outer = is_batched ? index + 1 : index;
   const Edge* source = outer + node.capture_count < node.inputs().size() ? node.input(outer) : nullptr;
-  return {source != nullptr ? source->type.dtype : DType::Undefined};
+  if (source == nullptr) return {};
+  if (is_batched || !source->type.dims) return {source->type.dtype};
+  Dims dims = *source->type.dims;
+  if (index < carried.end) return {source->type.dtype, dims};
+  const std::span<const int64_t> axes = op.get_ints("scan_input_axes");
+  const int64_t axis = index - carried.end < axes.size() ? axes[index - carried.end] : 0;
+  if (axis < -std::ssize(dims) || axis >= std::ssize(dims)) return {source->type.dtype};
+  dims.erase(dims.begin() + resolve_axis(axis, std::ssize(dims)));
+  return {source->type.dtype, dims};
+}
+
+/// Forgets what the next turn's value contradicts. Returns whether there was any such thing.
+bool widen(TypeInfo& assumed, const TypeInfo& next) {
+  const auto facts_in = [](const std::optional<Dims>& dims) {
+    return dims ? 1 + std::ranges::count(*dims, false, &Dim::is_unknown) : 0;
+  };
+  const auto before = facts_in(assumed.dims);
+  assumed.dims = either(assumed, next).dims;
+  return facts_in(assumed.dims) != before;
+}
+
+bool holds_a_loop(const Graph& graph) {
+  bool found = false;
+  for_each_node(graph, [&](const Node& node) { found |= node.operation.is("Loop") || node.operation.is("Scan"); });
+  return found;
+}
+
+/// A carried value may change its shape. What holds in the first turn, and in the next one whenever it holds in this
+/// one, holds in all.
+void infer_subgraph(const Node& node, Graph& body) {
+  std::vector<TypeInfo> own(body.inputs().size() - node.capture_count);
+  const Carried carried = carried_by(node, own.size());
+  for (size_t i = 0; i < own.size(); ++i) own[i] = first_turn_type(node, body, i, carried);
+  // Trying again at each level of nested loops would take exponential time.
+  const int attempts = carried.first < carried.end && !holds_a_loop(body) ? 3 : 0;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    infer_body(node, body, own);
+    bool widened = false;
+    for (size_t i = carried.first; i < carried.end; ++i) {
+      const size_t output = node.operation.is("Loop") ? i - 1 : i;
+      widened |= widen(own[i], output < body.outputs().size() ? body.outputs()[output]->type : TypeInfo());
+    }
+    if (!widened) return;
+  }
+  for (size_t i = carried.first; i < carried.end; ++i) own[i].dims.reset();
+  infer_body(node, body, own);
 }
 
 void infer_control_flow(Node& node, std::span<TypeInfo> outputs) {
-  for (const Subgraph& subgraph : node.subgraphs) {
-    const std::vector<Edge*>& inputs = subgraph.graph->inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      const size_t from_end = inputs.size() - i;
-      const bool captured = from_end <= node.capture_count;
-      if (!captured && node.operation.is("SequenceMap")) continue;  // only the declaration tells an item's type
-      inputs[i]->type = captured ? node.input(node.inputs().size() - from_end)->type : body_input_type(node, i);
-    }
-    infer_types(*subgraph.graph);
-  }
+  for (const Subgraph& subgraph : node.subgraphs) infer_subgraph(node, *subgraph.graph);
   const auto result = [&](std::string_view attribute, size_t i) {
     const std::vector<Edge*>& results = node.subgraph(attribute).outputs();
     return i < results.size() ? results[i]->type : TypeInfo();

@@ -72,8 +72,9 @@ void Inference::set_dims(size_t i, Dims dims) {
 
 void Inference::set_contents(size_t i, Dims contents) {
   if (i >= outputs_.size()) return;
-  const bool is_whole_shape = schema_of(op).reads_shape_only;
-  if (is_whole_shape || tracked_length(outputs_[i]) == contents.size()) outputs_[i].contents = std::move(contents);
+  if (tracked_length(outputs_[i]) == contents.size() || schema_of(op).reads_shape_only) {
+    outputs_[i].contents = std::move(contents);
+  }
 }
 
 void same_dims_as_input(Inference& node) {

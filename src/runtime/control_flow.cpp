@@ -7,6 +7,7 @@
 #include "core/convert.h"
 #include "ops/inference.h"
 #include "runtime/executor.h"
+#include "runtime/scan_output.h"
 
 namespace tenspeed {
 namespace {
@@ -22,54 +23,12 @@ const Tensor& single_element(const Value& value, DType dtype, std::string_view w
 
 bool is_true(const Value& value) { return *single_element(value, DType::Bool, "the condition").data<bool>(); }
 
-/// One slice of a tensor along an axis, which the slice lacks.
-struct Slicing {
-  Slicing(const Shape& whole, size_t axis) : shape(whole), strides(dense_strides(whole)), step(strides[axis]) {
-    shape.erase(shape.begin() + axis);
-    strides.erase(strides.begin() + axis);
-  }
-  View view(int64_t index) const { return {strides, index * step}; }
-
-  Shape shape;
-  Strides strides;
-  int64_t step;
-};
-
-/// Collects a body's output over the turns, and stacks them.
-class ScanOutput {
- public:
-  explicit ScanOutput(const TypeInfo& type, int64_t axis = 0, bool reversed = false)
-      : dtype_(type.dtype == DType::Undefined ? DType::Float32 : type.dtype), axis_(axis), reversed_(reversed) {
-    for (const Dim& dim : type.dims.value_or(Dims())) shape_when_empty_.push_back(dim.is_constant() ? dim.value() : 0);
-  }
-
-  Tensor stack(const std::vector<Tensor>& turns) const {
-    Shape shape = turns.empty() ? shape_when_empty_ : turns[0].shape();
-    const auto rank = static_cast<int64_t>(shape.size()) + 1;
-    const size_t axis = resolve_axis(turns.empty() ? std::clamp(axis_, -rank, rank - 1) : axis_, rank);
-    shape.insert(shape.begin() + axis, std::ssize(turns));
-    Tensor stacked(turns.empty() ? dtype_ : turns[0].dtype(), shape);
-    const Slicing slices(shape, axis);
-    const View dense{dense_strides(slices.shape)};
-    for (int64_t i = 0; i < std::ssize(turns); ++i) {
-      require(turns[i].shape() == slices.shape, "a scan output must keep its shape, but was {} and then {}",
-              slices.shape, turns[i].shape());
-      copy_view(slices.shape, turns[i], dense, stacked, slices.view(reversed_ ? shape[axis] - 1 - i : i));
-    }
-    return stacked;
-  }
-
- private:
-  DType dtype_;
-  Shape shape_when_empty_;
-  int64_t axis_;
-  bool reversed_;
-};
-
 class NestedPrograms : public ControlFlow {
  protected:
-  explicit NestedPrograms(const Node& node)
-      : own_inputs_(node.inputs().size() - node.capture_count), captures_(node.capture_count) {}
+  /// The first `skipped` inputs of the node are left out of those that the methods get.
+  explicit NestedPrograms(const Node& node, size_t skipped = 0)
+      : own_inputs_(std::max(node.inputs().size() - node.capture_count, skipped) - skipped),
+        captures_(node.capture_count) {}
 
   /// `outputs` is the least number, since a node may omit its last outputs.
   const Graph& add_body(const Node& node, std::string_view attribute, size_t inputs, size_t outputs,
@@ -116,31 +75,26 @@ class Recurrence : public NestedPrograms {
  protected:
   using NestedPrograms::NestedPrograms;
 
-  struct State {
-    std::vector<Value> carried;
-    std::vector<std::vector<Tensor>> scanned;
-  };
-
-  State start(Inputs inputs, size_t first_carried) const {
-    State state{.scanned = std::vector<std::vector<Tensor>>(scan_outputs_.size())};
-    for (size_t i = 0; i < carried_; ++i) state.carried.push_back(required(inputs, first_carried + i));
-    return state;
+  void start(Executor& body, Inputs inputs, size_t first_carried) const {
+    body.state.assign(carried_ + scan_outputs_.size(), {});
+    for (size_t i = 0; i < carried_; ++i) body.state[i] = required(inputs, first_carried + i);
   }
 
-  void turn(Executor& body, Inputs inputs, State& state, size_t first_input, size_t first_output) const {
-    for (size_t i = 0; i < carried_; ++i) body.set_input(first_input + i, std::move(state.carried[i]));
+  void turn(Executor& body, Inputs inputs, int64_t index, size_t first_input, size_t first_output) const {
+    for (size_t i = 0; i < carried_; ++i) body.set_input(first_input + i, std::move(body.state[i]));
     run_body(body, inputs);
-    for (size_t i = 0; i < carried_; ++i) state.carried[i] = body.output(first_output + i);
-    for (size_t i = 0; i < scan_outputs_.size(); ++i) {
-      state.scanned[i].push_back(body.output(first_output + carried_ + i).tensor());
+    for (size_t i = 0; i < carried_; ++i) body.state[i] = body.output(first_output + i);
+    for (size_t i = carried_; i < body.state.size(); ++i) {
+      ScanOutput::append(body.state[i], index, body.output(first_output + i).tensor(), body.resources());
     }
   }
 
-  void finish(State& state, std::span<Value> outputs) const {
+  void finish(Executor& body, int64_t turns, std::span<Value> outputs) const {
     for (size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i] =
-          i < carried_ ? std::move(state.carried[i]) : scan_outputs_[i - carried_].stack(state.scanned[i - carried_]);
+      Value& value = body.state[i];
+      outputs[i] = i < carried_ ? std::move(value) : scan_outputs_[i - carried_].stack(value, turns, body.resources());
     }
+    body.state.clear();
   }
 
   size_t carried_ = 0;
@@ -154,6 +108,7 @@ class Loop final : public Recurrence {
     const size_t outputs = std::max(carried_, node.outputs().size());
     const Graph& body = add_body(node, "body", 2 + carried_, 1 + outputs, compile);
     for (size_t i = carried_; i < outputs; ++i) scan_outputs_.emplace_back(body.outputs()[1 + i]->type);
+    counter_shape_ = Shape(body.inputs()[0]->type.dims.value_or(Dims()).size(), 1);
   }
 
   void run(std::span<Executor> executors, Inputs inputs, std::span<Value> outputs) const override {
@@ -164,24 +119,28 @@ class Loop final : public Recurrence {
     static constexpr bool kTrue = true;
     const bool has_condition = own_inputs_ > 1 && inputs[1] != nullptr;
     Value condition = has_condition ? *inputs[1] : Tensor::borrow(DType::Bool, {}, &kTrue);
-    State state = start(inputs, 2);
+    start(body, inputs, 2);
+    int64_t index = 0;
     // The body's condition counts even where the node has none, as in ONNX Runtime.
-    for (int64_t index = 0; index < turns && is_true(condition); ++index) {
-      const std::shared_ptr<void> counter = body.resources().borrow(kHost, sizeof index);
-      *static_cast<int64_t*>(counter.get()) = index;
-      body.set_input(0, Tensor::borrow(DType::Int64, {}, counter.get(), counter));
+    for (; index < turns && is_true(condition); ++index) {
+      Tensor counter = body.resources().borrow_tensor(DType::Int64, counter_shape_);
+      *counter.data<int64_t>() = index;
+      body.set_input(0, std::move(counter));
       body.set_input(1, std::move(condition));
-      turn(body, inputs, state, 2, 1);
+      turn(body, inputs, index, 2, 1);
       condition = body.output(0);
       body.finish();
     }
-    finish(state, outputs);
+    finish(body, index, outputs);
   }
+
+ private:
+  Shape counter_shape_;
 };
 
-class Scan final : public Recurrence {
+class Scan : public Recurrence {
  public:
-  Scan(const Node& node, const Compile& compile) : Recurrence(node) {
+  Scan(const Node& node, const Compile& compile, bool is_batched = false) : Recurrence(node, is_batched ? 1 : 0) {
     const Operation& op = node.operation;
     const auto entry = [&](std::string_view attribute, size_t i) {
       const std::span<const int64_t> values = op.get_ints(attribute);
@@ -196,7 +155,8 @@ class Scan final : public Recurrence {
     const size_t outputs = std::max(carried_, node.outputs().size());
     const Graph& body = add_body(node, "body", own_inputs_, outputs, compile);
     for (int64_t i = 0; i < scanned; ++i) {
-      scan_inputs_.push_back({entry("scan_input_axes", i), entry("scan_input_directions", i) != 0});
+      scan_inputs_.push_back(
+          {entry("scan_input_axes", i), entry(is_batched ? "directions" : "scan_input_directions", i) != 0});
     }
     for (size_t i = 0; carried_ + i < outputs; ++i) {
       scan_outputs_.emplace_back(body.outputs()[carried_ + i]->type, entry("scan_output_axes", i),
@@ -206,7 +166,6 @@ class Scan final : public Recurrence {
 
   void run(std::span<Executor> executors, Inputs inputs, std::span<Value> outputs) const override {
     Executor& body = executors[0];
-    std::vector<Slicing> slicings;
     int64_t turns = 0;
     for (size_t i = 0; i < scan_inputs_.size(); ++i) {
       const Tensor& input = required(inputs, carried_ + i).tensor();
@@ -214,21 +173,19 @@ class Scan final : public Recurrence {
       require(i == 0 || input.shape()[axis] == turns, "scan input {} must have {} slices like the first, got {}", i,
               turns, input);
       turns = input.shape()[axis];
-      slicings.emplace_back(input.shape(), axis);
     }
-    State state = start(inputs, 0);
+    start(body, inputs, 0);
     for (int64_t index = 0; index < turns; ++index) {
-      for (size_t i = 0; i < slicings.size(); ++i) {
+      for (size_t i = 0; i < scan_inputs_.size(); ++i) {
         const Tensor& input = inputs[carried_ + i]->tensor();
-        Tensor slice(input.dtype(), slicings[i].shape);
-        const View from = slicings[i].view(scan_inputs_[i].reversed ? turns - 1 - index : index);
-        copy_view(slice.shape(), input, from, slice, {dense_strides(slice.shape())});
-        body.set_input(carried_ + i, std::move(slice));
+        const size_t axis = resolve_axis(scan_inputs_[i].axis, input.rank());
+        const int64_t position = scan_inputs_[i].reversed ? turns - 1 - index : index;
+        body.set_input(carried_ + i, slice_of(input, axis, position, body.resources()));
       }
-      turn(body, inputs, state, 0, 0);
+      turn(body, inputs, index, 0, 0);
       body.finish();
     }
-    finish(state, outputs);
+    finish(body, turns, outputs);
   }
 
  private:
@@ -238,6 +195,60 @@ class Scan final : public Recurrence {
   };
 
   std::vector<ScanInput> scan_inputs_;
+};
+
+/// Opset 8: a Scan for each entry of a batch, after an optional input with their lengths. Short ones are padded.
+class BatchedScan final : public Scan {
+ public:
+  BatchedScan(const Node& node, const Compile& compile) : Scan(node, compile, true) {}
+
+  void run(std::span<Executor> executors, Inputs all_inputs, std::span<Value> outputs) const override {
+    RunResources& resources = executors[0].resources();
+    const Inputs inputs = all_inputs.subspan(1);
+    const auto [batch, longest] = checked_sizes(inputs);
+    const Shape lengths = all_inputs[0] != nullptr ? to_ints(all_inputs[0]->tensor()) : Shape(batch, longest);
+    require(std::ssize(lengths) == batch, "sequence_lens must have {} entries, got {}", batch, lengths.size());
+    std::vector<Value> slices(own_inputs_);
+    std::vector<const Value*> entry_inputs(inputs.begin(), inputs.end());
+    std::vector<Value> entry_outputs(outputs.size());
+    for (int64_t entry = 0; entry < batch; ++entry) {
+      const int64_t length = lengths[entry];
+      require(length >= 1 && length <= longest, "a sequence length must be 1 to {}, got {}", longest, length);
+      for (size_t i = 0; i < own_inputs_; ++i) {
+        const Tensor slice = slice_of(inputs[i]->tensor(), 0, entry, resources);
+        entry_inputs[i] = &(slices[i] = i < carried_ ? slice : with_length(slice, length));
+      }
+      Scan::run(executors, entry_inputs, entry_outputs);
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        const Tensor& result = entry_outputs[i].tensor();
+        ScanOutput::append(outputs[i], entry, i < carried_ ? result : with_length(result, longest), resources);
+      }
+    }
+    for (Value& output : outputs) output = ScanOutput({}).stack(output, batch, resources);
+  }
+
+ private:
+  /// The size of the batch, and the length of the scan inputs.
+  std::pair<int64_t, int64_t> checked_sizes(Inputs inputs) const {
+    const Tensor& first = required(inputs, carried_).tensor();
+    require(first.rank() >= 2 && first.shape()[0] > 0, "a scan input must be [batch,length,...], got {}", first);
+    for (size_t i = 0; i < own_inputs_; ++i) {
+      const Shape& shape = required(inputs, i).tensor().shape();
+      const size_t shared = i < carried_ ? 1 : 2;
+      require(shape.size() >= shared && std::equal(shape.begin(), shape.begin() + shared, first.shape().begin()),
+              "input {} must start with the first {} sizes of {}, got {}", i + 1, shared, first.shape(), shape);
+    }
+    return {first.shape()[0], first.shape()[1]};
+  }
+
+  /// Cut off, or padded with zeros, along axis 0.
+  static Tensor with_length(const Tensor& rows, int64_t length) {
+    Shape shape = rows.shape();
+    shape[0] = length;
+    Tensor result = Tensor::zeros(rows.dtype(), shape);
+    copy_view({std::min(rows.size(), result.size())}, rows, {{1}}, result, {{1}});
+    return result;
+  }
 };
 
 class SequenceMap final : public NestedPrograms {
@@ -278,6 +289,7 @@ class SequenceMap final : public NestedPrograms {
 std::shared_ptr<const ControlFlow> make_control_flow(const Node& node, const Compile& compile) {
   if (node.operation.is("If")) return std::make_shared<If>(node, compile);
   if (node.operation.is("Loop")) return std::make_shared<Loop>(node, compile);
+  if (node.operation.is("Scan") && node.operation.opset < 9) return std::make_shared<BatchedScan>(node, compile);
   if (node.operation.is("Scan")) return std::make_shared<Scan>(node, compile);
   if (node.operation.is("SequenceMap")) return std::make_shared<SequenceMap>(node, compile);
   fail(ErrorCode::InvalidGraph, "the operator takes no graph, but attribute '{}' is one", node.subgraphs[0].attribute);

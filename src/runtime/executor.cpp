@@ -42,6 +42,7 @@ void Executor::reset() {
   std::ranges::fill(slots_, Value());
   result_memory_.clear();
   step_outputs_.clear();
+  state.clear();
   for (auto& [position, bodies] : bodies_) {
     for (Executor& body : bodies) body.reset();
   }
@@ -51,7 +52,8 @@ Executor::ReadyPlan* Executor::plan_from(size_t position) {
   std::vector<ReadyPlan>& plans = plans_[position];
   auto found = std::ranges::find_if(plans, [&](const ReadyPlan& ready) { return ready.plan->fits(slots_); });
   if (found == plans.end()) {
-    std::unique_ptr<Plan> plan = make_plan(program_, position, slots_, resources_.plan_options());
+    std::unique_ptr<Plan> plan =
+        make_plan(program_, position, slots_, resources_.plan_options(), resources_.plan_scratch);
     if (!plan) return nullptr;
     if (plans.size() < kMostPlans) plans.emplace_back();
     found = plans.end() - 1;

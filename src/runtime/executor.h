@@ -26,6 +26,9 @@ class Executor {
   /// Lets go of every value, after a failed run.
   void reset();
 
+  /// What a loop keeps between the runs of its body. It is here so that its memory serves the next loop too.
+  std::vector<Value> state;
+
  private:
   struct ReadyPlan {
     std::unique_ptr<Plan> plan;

@@ -25,6 +25,9 @@ void prepare_calls(Schedule& schedule, int threads, Plan& plan) {
   };
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
+  size_t address_count = 0;
+  for (const Task& task : schedule.tasks) address_count += task.inputs.size() + task.outputs.size() + 1;
+  plan.addresses.reserve(address_count);
   plan.calls.reserve(schedule.tasks.size());
   for (Task& task : schedule.tasks) {
     gather_operands(schedule, task.inputs, inputs);
@@ -62,9 +65,10 @@ bool Plan::fits(std::span<const Value> slots) const {
 }
 
 std::unique_ptr<Plan> make_plan(const Program& program, size_t begin, std::span<const Value> slots,
-                                const PlanOptions& options) {
+                                const PlanOptions& options, PlanScratch& scratch) {
   auto plan = std::make_unique<Plan>();
-  Schedule schedule = schedule_segment(program, begin, slots, options, *plan);
+  schedule_segment(program, begin, slots, options, scratch, *plan);
+  Schedule& schedule = scratch.schedule;
   if (plan->end == begin) return nullptr;
   if (options.free_layout) {
     place_concat_inputs(schedule);
@@ -72,7 +76,7 @@ std::unique_ptr<Plan> make_plan(const Program& program, size_t begin, std::span<
   }
   prepare_calls(schedule, options.threads, *plan);
   plan->arena_bytes = assign_offsets(schedule, options.memories.size());
-  plan->buffers = std::move(schedule.buffers);
+  plan->buffers = schedule.buffers;
   return plan;
 }
 

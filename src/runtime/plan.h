@@ -60,9 +60,16 @@ struct Plan {
   std::deque<Value> known;  ///< the tensors that were computed when planning
 };
 
+/// The planner's working memory. It is kept from plan to plan, since a decoder needs a new one for each token.
+struct PlanScratch {
+  Schedule schedule;
+  std::vector<TensorId> tensor_of_slot;  ///< kNone for all but `seen_slots`
+  std::vector<SlotId> seen_slots;
+};
+
 /// Plans as many steps as possible from `begin` on, given the values that the slots hold there. Returns null if the
 /// first step cannot be planned.
 std::unique_ptr<Plan> make_plan(const Program& program, size_t begin, std::span<const Value> slots,
-                                const PlanOptions& options);
+                                const PlanOptions& options, PlanScratch& scratch);
 
 }  // namespace tenspeed

@@ -1,6 +1,7 @@
 #include "runtime/run_resources.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/check.h"
 #include "core/memory.h"
@@ -36,11 +37,14 @@ std::shared_ptr<void> RunResources::allocate(MemoryId memory, size_t bytes) cons
 }
 
 std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
-  constexpr size_t kMostLent = 64;
+  // Enough for a large decoder's whole cache. Values beyond it are merely allocated anew.
+  constexpr size_t kMostLent = 256;
+  // With four sizes to a doubling, a value that grows leaves few blocks behind that nothing will fit again.
+  bytes = round_up(static_cast<int64_t>(bytes),
+                   static_cast<int64_t>(std::max<size_t>(std::bit_floor(bytes) / 4, kAlignment)));
   std::vector<Block>& lent = memories_[memory].lent;
-  const auto fit = std::ranges::find_if(lent, [&](const Block& block) {
-    return block.bytes >= bytes && block.bytes <= bytes + bytes / 4 && block.data.use_count() == 1;
-  });
+  const auto fit = std::ranges::find_if(
+      lent, [&](const Block& block) { return block.bytes == bytes && block.data.use_count() == 1; });
   if (fit != lent.end()) {
     std::rotate(fit, fit + 1, lent.end());
   } else {
@@ -48,6 +52,12 @@ std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
     lent.push_back({allocate(memory, bytes), bytes});
   }
   return lent.back().data;
+}
+
+Tensor RunResources::borrow_tensor(DType dtype, const Shape& shape) {
+  if (dtype == DType::String) return {dtype, shape};
+  const std::shared_ptr<void> block = borrow(kHost, element_count(shape) * size_of(dtype));
+  return Tensor::borrow(dtype, shape, block.get(), block);
 }
 
 void RunResources::give_away(const std::shared_ptr<const void>& block) {

@@ -24,6 +24,8 @@ class RunResources {
 
   /// Memory for a value that outlives a plan. It is handed out again once nobody else holds it.
   std::shared_ptr<void> borrow(MemoryId memory, size_t bytes);
+  /// The same for a tensor on the host.
+  Tensor borrow_tensor(DType dtype, const Shape& shape);
   /// Memory that is not tracked, for a value that the caller gets.
   std::shared_ptr<void> allocate(MemoryId memory, size_t bytes) const;
   /// Stops tracking a borrowed block.
@@ -33,6 +35,7 @@ class RunResources {
   void check_not_terminated() const;
 
   const RunOptions* run_options = nullptr;
+  PlanScratch plan_scratch;
 
  private:
   struct Block {

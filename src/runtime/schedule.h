@@ -16,7 +16,9 @@ constexpr int32_t kNone = -1;
 struct PlannedTensor {
   Operand operand;
   BufferId buffer = kNone;
-  int64_t offset = 0;  ///< in elements
+  int64_t offset = 0;            ///< in elements
+  const Value* known = nullptr;  ///< what holds `operand.known`
+  int32_t guard = kNone;         ///< for the value of a slot from before the plan
   /// A bit for each Layout that its producer or a reader relies on.
   uint32_t relied_on = 0;
   /// A copy of it in another layout, which may have its own.

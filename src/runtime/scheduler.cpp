@@ -1,10 +1,10 @@
 #include "runtime/scheduler.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "core/check.h"
+#include "core/memory.h"
 #include "ops/evaluate.h"
 #include "ops/inference.h"
 
@@ -18,8 +18,22 @@ bool is_numeric_tensor(const Value& value) { return value.is_tensor() && value.d
 
 class Scheduler {
  public:
-  Scheduler(const Program& program, std::span<const Value> slots, const PlanOptions& options, Plan& plan)
-      : program_(program), slots_(slots), options_(options), plan_(plan) {}
+  Scheduler(const Program& program, std::span<const Value> slots, const PlanOptions& options, PlanScratch& scratch,
+            Plan& plan)
+      : program_(program),
+        slots_(slots),
+        options_(options),
+        plan_(plan),
+        schedule_(scratch.schedule),
+        tensor_of_(scratch.tensor_of_slot),
+        seen_slots_(scratch.seen_slots) {
+    schedule_.tensors.clear();
+    schedule_.buffers.clear();
+    schedule_.tasks.clear();
+    for (const SlotId slot : seen_slots_) tensor_of_[slot] = kNone;
+    seen_slots_.clear();
+    tensor_of_.resize(std::max(tensor_of_.size(), program.slots.size()), kNone);
+  }
 
   /// Returns false if it had to stop inside a fallback, which leaves the schedule useless.
   bool add_steps(size_t begin, size_t limit) {
@@ -30,13 +44,11 @@ class Scheduler {
     for (size_t position = begin; position < plan_.end; ++position) {
       const Step& step = program_.steps[position];
       for (const SlotId slot : step.outputs) {
-        if (program_.slots[slot].last_use >= plan_.end && tensor_of_.contains(slot)) add_result(step, slot);
+        if (program_.slots[slot].last_use >= plan_.end && tensor_of_[slot] != kNone) add_result(step, slot);
       }
     }
     return true;
   }
-
-  Schedule take() { return std::move(schedule_); }
 
  private:
   using Ids = SmallVector<TensorId, 6>;
@@ -46,8 +58,8 @@ class Scheduler {
 
   TensorId add_tensor(PlannedTensor planned, const Value* known = nullptr) {
     planned.operand.known = known != nullptr ? &known->tensor() : nullptr;
+    planned.known = known;
     schedule_.tensors.push_back(std::move(planned));
-    known_.push_back(known);
     return static_cast<TensorId>(schedule_.tensors.size() - 1);
   }
 
@@ -66,30 +78,35 @@ class Scheduler {
     return add_with_buffer(dense_operand(value.tensor()), buffer, memory == kHost ? &value : nullptr);
   }
 
+  TensorId assign(SlotId slot, TensorId id) {
+    seen_slots_.push_back(slot);
+    return tensor_of_[slot] = id;
+  }
+
   /// kNone if the slot holds something that a plan cannot.
   TensorId tensor_in(SlotId id) {
-    if (const auto found = tensor_of_.find(id); found != tensor_of_.end()) return found->second;
+    if (tensor_of_[id] != kNone) return tensor_of_[id];
     const Slot& slot = program_.slots[id];
     const Value& value = slot.is_constant ? *slot.constant : slots_[id];
     if (!is_numeric_tensor(value)) return kNone;
-    if (!slot.has_elements) return tensor_of_[id] = add_tensor({dense_operand(value.tensor())});
-    if (slot.is_constant) return tensor_of_[id] = add_fixed(value, slot.memory);
-    guard_of_[id] = plan_.guards.size();
-    plan_.guards.push_back({id, value.dtype(), value.tensor().shape()});
+    if (!slot.has_elements) return assign(id, add_tensor({dense_operand(value.tensor())}));
+    if (slot.is_constant) return assign(id, add_fixed(value, slot.memory));
     const Buffer buffer{.kind = Buffer::Kind::Slot, .memory = slot.memory, .slot = id};
-    tensor_of_[id] = add_with_buffer(dense_operand(value.tensor()), buffer);
-    if (slot.from_shapes && value.tensor().size() <= kMostTrackedElements) learn(id);
-    return tensor_of_[id];
+    const TensorId added = assign(id, add_with_buffer(dense_operand(value.tensor()), buffer));
+    tensor(added).guard = static_cast<int32_t>(plan_.guards.size());
+    plan_.guards.push_back({id, value.dtype(), value.tensor().shape()});
+    if (slot.from_shapes && value.tensor().size() <= kMostTrackedElements) learn(added);
+    return added;
   }
 
-  /// Makes the slot's elements known, if they are there already, by specialising the plan to them.
-  bool learn(SlotId slot) {
-    const TensorId id = tensor_of_.at(slot);
-    if (known_[id] != nullptr) return true;
-    const auto guard = guard_of_.find(slot);
-    if (guard == guard_of_.end() || program_.slots[slot].memory != kHost) return false;
-    known_[id] = &plan_.known.emplace_back(slots_[slot].clone());
-    tensor(id).operand.known = plan_.guards[guard->second].elements = &known_[id]->tensor();
+  /// Makes the tensor's elements known, if they are there already, by specialising the plan to them.
+  bool learn(TensorId id) {
+    PlannedTensor& planned = tensor(id);
+    if (planned.known != nullptr) return true;
+    if (planned.guard == kNone || buffer_of(id).memory != kHost) return false;
+    Plan::Guard& guard = plan_.guards[planned.guard];
+    planned.known = &plan_.known.emplace_back(slots_[guard.slot].clone());
+    planned.operand.known = guard.elements = &planned.known->tensor();
     return true;
   }
 
@@ -100,7 +117,7 @@ class Scheduler {
       if (step.inputs[i] == kNoSlot) continue;
       inputs[i] = tensor_in(step.inputs[i]);
       if (inputs[i] == kNone) return false;
-      if (step.schema != nullptr && step.schema->shape_inputs.contains(i) && !learn(step.inputs[i])) return false;
+      if (step.schema != nullptr && step.schema->shape_inputs.contains(i) && !learn(inputs[i])) return false;
     }
     try {
       const Outcome outcome = step.schema != nullptr ? add_operator(step, inputs) : add_fused(step, inputs);
@@ -117,14 +134,17 @@ class Scheduler {
 
   enum class Outcome { Added, Declined, CannotBePlanned };
 
-  bool is_known_and_small(TensorId id) {
-    return id == kNone || (known_[id] != nullptr && tensor(id).operand.size() <= kMostKnownElements);
+  /// Whether the step's fallback can be computed now, as a shape may depend on the result. Unlike the step, it has the
+  /// elements of the constants that the kernel has taken in.
+  bool is_settled(const Step& step, const Ids& inputs) {
+    return !step.fallback.empty() && std::ranges::all_of(inputs, [&](TensorId id) {
+      if (id == kNone || tensor(id).buffer == kNone) return true;
+      return tensor(id).known != nullptr && tensor(id).operand.size() <= kMostKnownElements;
+    });
   }
 
   Outcome add_fused(const Step& step, const Ids& inputs) {
-    // The body's nodes can be computed now, and a shape may depend on the result.
-    const auto is_settled = [&](TensorId id) { return is_known_and_small(id) || tensor(id).buffer == kNone; };
-    if (!step.kernel || (!step.fallback.empty() && std::ranges::all_of(inputs, is_settled))) return Outcome::Declined;
+    if (!step.kernel || is_settled(step, inputs)) return Outcome::Declined;
     outputs_.assign(step.outputs.size(), {});
     return add_kernel(step, inputs);
   }
@@ -143,7 +163,6 @@ class Scheduler {
     output_types_.resize(step.outputs.size());
     Inference facts(step.operation, rule_inputs_, output_types_);
     facts.apply(schema);
-    if (schema.reads_shape_only) return add_known(step, {contents_as_tensor(facts)});
 
     outputs_.resize(step.outputs.size());
     bool all_small = true;
@@ -154,11 +173,11 @@ class Scheduler {
       all_small &= element_count(*shape) <= kMostKnownElements;
       outputs_[i] = {type.dtype, std::move(*shape)};
     }
-    const auto is_known = [&](TensorId id) { return id == kNone || known_[id] != nullptr; };
-    if (all_small && step.memory == kHost && !schema.random && std::ranges::all_of(inputs, is_known)) {
-      SmallVector<const Value*, 6> values;
-      for (const TensorId id : inputs) values.push_back(id == kNone ? nullptr : known_[id]);
-      return add_known(step, evaluate(step.operation, values, step.outputs.size()));
+    if (schema.reads_shape_only) return add_known(step, facts, {});
+    if (all_small && step.memory == kHost && !schema.random) {
+      const auto is_known = [&](TensorId id) { return id == kNone || tensor(id).known != nullptr; };
+      if (std::ranges::all_of(inputs, is_known)) return add_known(step, facts, inputs);
+      if (is_settled(step, inputs)) return Outcome::Declined;
     }
     if (schema.view != nullptr && add_views(step, facts, inputs[0])) return Outcome::Added;
     if (schema.view != nullptr && schema.compute == nullptr &&
@@ -168,9 +187,28 @@ class Scheduler {
     return add_kernel(step, inputs);
   }
 
-  Outcome add_known(const Step& step, std::vector<Value> values) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      tensor_of_[step.outputs[i]] = add_fixed(plan_.known.emplace_back(std::move(values[i])), kHost);
+  /// Cut from a larger block, since a plan has hundreds of these, and most hold a few numbers.
+  Tensor small_tensor(DType dtype, const Shape& shape) {
+    constexpr size_t kBlockBytes = 2048;
+    constexpr int64_t kWidestElement = 16;
+    const size_t bytes = round_up(element_count(shape) * static_cast<int64_t>(size_of(dtype)), kWidestElement);
+    if (bytes > kBlockBytes / 4) return {dtype, shape};
+    if (!block_ || block_used_ + bytes > kBlockBytes) {
+      block_ = allocate(kBlockBytes);
+      block_used_ = 0;
+    }
+    block_used_ += bytes;
+    return Tensor::borrow(dtype, shape, static_cast<std::byte*>(block_.get()) + block_used_ - bytes, block_);
+  }
+
+  Outcome add_known(const Step& step, const Inference& facts, const Ids& inputs) {
+    SmallVector<const Value*, 6> values;
+    for (const TensorId id : inputs) values.push_back(id == kNone ? nullptr : tensor(id).known);
+    computed_.clear();
+    for (const Operand& output : outputs_) computed_.emplace_back(small_tensor(output.dtype, output.shape));
+    compute_into(*step.schema, facts, values, computed_);
+    for (size_t i = 0; i < computed_.size(); ++i) {
+      assign(step.outputs[i], add_fixed(plan_.known.emplace_back(std::move(computed_[i])), kHost));
     }
     return Outcome::Added;
   }
@@ -246,7 +284,7 @@ class Scheduler {
   }
 
   void define(const Step& step, size_t output, TensorId id) {
-    tensor_of_[step.outputs[output]] = options_.free_layout ? id : in_layout(step, id, Layout::Dense);
+    assign(step.outputs[output], options_.free_layout ? id : in_layout(step, id, Layout::Dense));
   }
 
   void rely_on(TensorId id, Layout layout) { tensor(id).relied_on |= 1U << static_cast<int>(layout); }
@@ -276,8 +314,8 @@ class Scheduler {
   }
 
   void add_result(const Step& step, SlotId slot) {
-    TensorId id = in_layout(step, tensor_of_.at(slot), Layout::Dense);
-    const Value* known = known_[id];
+    TensorId id = in_layout(step, tensor_of_[slot], Layout::Dense);
+    const Value* known = tensor(id).known;
     if (known == nullptr) {
       const Buffer::Kind kind = buffer_of(id).kind;
       const bool is_ours = kind == Buffer::Kind::Arena || kind == Buffer::Kind::Result;
@@ -293,10 +331,11 @@ class Scheduler {
   const PlanOptions& options_;
   Plan& plan_;
 
-  Schedule schedule_;
-  std::vector<const Value*> known_;  // for each tensor
-  std::unordered_map<SlotId, TensorId> tensor_of_;
-  std::unordered_map<SlotId, size_t> guard_of_;
+  Schedule& schedule_;
+  std::vector<TensorId>& tensor_of_;
+  std::vector<SlotId>& seen_slots_;
+  std::shared_ptr<void> block_;
+  size_t block_used_ = 0;
   bool in_fallback_ = false;
 
   // Scratch for the current step.
@@ -305,15 +344,15 @@ class Scheduler {
   std::vector<Inference::Input> rule_inputs_;
   std::vector<Operand> inputs_;
   std::vector<Operand> outputs_;
+  std::vector<Value> computed_;
 };
 
 }  // namespace
 
-Schedule schedule_segment(const Program& program, size_t begin, std::span<const Value> slots,
-                          const PlanOptions& options, Plan& plan) {
+void schedule_segment(const Program& program, size_t begin, std::span<const Value> slots, const PlanOptions& options,
+                      PlanScratch& scratch, Plan& plan) {
   for (size_t limit = program.steps.size();;) {
-    Scheduler scheduler(program, slots, options, plan);
-    if (scheduler.add_steps(begin, limit)) return scheduler.take();
+    if (Scheduler(program, slots, options, scratch, plan).add_steps(begin, limit)) return;
     limit = plan.end;
     plan = {};
   }

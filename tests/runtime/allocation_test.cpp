@@ -55,5 +55,44 @@ TEST(Allocation, ARepeatedShapeAllocatesOnlyItsOutputs) {
   }
 }
 
+Edge* add_op(Graph& graph, const std::string& type, const std::vector<Edge*>& inputs) {
+  Edge* output = graph.add_edge(type);
+  graph.add_node(type, {"", type, 21}, inputs, {&output, 1});
+  return output;
+}
+
+/// The subgraph gets an input for each of the node's last `captures` inputs, after its own.
+Graph& add_subgraph(const Edge* output, const std::string& attribute, size_t captures) {
+  output->producer()->capture_count = captures;
+  return *output->producer()->subgraphs.emplace_back(Subgraph{attribute, std::make_unique<Graph>()}).graph;
+}
+
+TEST(Allocation, ControlFlowAllocatesOnlyItsOutputs) {
+  ModelBuilder model;
+  Edge* condition = model.input(Tensor::scalar(true));
+  Edge* chosen = model.op("If", {condition, model.op("Relu", {model.input({5, 40})})});
+  for (const char* name : {"then_branch", "else_branch"}) {
+    Graph& branch = add_subgraph(chosen, name, 1);
+    branch.add_output(add_op(branch, "Tanh", {branch.add_input("x")}));
+  }
+  Edge* turns = model.input(Tensor::scalar<int64_t>(300));
+  Edge* last = model.op("Loop", {turns, condition, chosen});
+  Edge* all = model.op("Loop", {turns, condition, last});
+  for (const Edge* loop : {last, all}) {
+    Graph& body = add_subgraph(loop, "body", loop == all ? 1 : 0);
+    body.add_input("i", {DType::Int64});
+    body.add_output(body.add_input("go", {DType::Bool}));
+    body.add_output(add_op(body, "Neg", {body.add_input("v", {DType::Float32})}));
+  }
+  model.output(model.op("Sigmoid", {all}));
+
+  const Session session = model.open();
+  const std::vector<Feed> feed = model.feed();
+  EXPECT_EQ(session.run(feed)[0].tensor().shape(), (Shape{300, 5, 40}));
+  const int64_t before = allocations;
+  session.run(feed);
+  EXPECT_EQ(allocations - before, 2) << "one for the list of outputs, and one for the output";
+}
+
 }  // namespace
 }  // namespace tenspeed::testing

@@ -197,7 +197,7 @@ class GraphReader {
       Edge*& edge = scope[input.name];
       if (edge != nullptr) continue;
       const Port port = read_port(input, "input");
-      edge = target.graph().add_input(port.name, {type_of(port.type).dtype});
+      edge = target.graph().add_input(port.name, type_of(port.type));
     }
     add_nodes(scope);
     add_outputs(scope);

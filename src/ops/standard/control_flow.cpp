@@ -7,6 +7,10 @@ namespace tenspeed {
 void register_control_flow(OpRegistry& ops) {
   ops.add("If", {.outputs = {0, Arity::kAny}, .attributes = "then_branch else_branch"});
   ops.add("Loop", {.inputs = {0, Arity::kAny}, .outputs = {0, Arity::kAny}, .attributes = "body"});
+  ops.add("Scan", {.since = 8,
+                   .inputs = {0, Arity::kAny},
+                   .outputs = {0, Arity::kAny},
+                   .attributes = "body directions num_scan_inputs"});
   ops.add("Scan", {.since = 9,
                    .inputs = {1, Arity::kAny},
                    .outputs = {0, Arity::kAny},
