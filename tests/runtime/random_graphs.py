@@ -8,6 +8,7 @@ from graph_builder import FEEDS, ONE, GraphBuilder, UnfitError, declare, fixed, 
 from onnx import helper
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 24, 35]
+WIDTHS = [*SIZES, 512]  # rows of the last are spaced out in memory
 
 
 def replaced(dims, axis, *new):
@@ -175,7 +176,7 @@ def conv(g):
     dims, attributes = window(g, x)
     channels = x.dims[1][0]
     groups = g.random.choice([1, 1, channels, math.gcd(channels, 2)])
-    outputs = channels if g.chance(0.5) else groups * g.random.choice(SIZES if groups < 3 else [1, 2])
+    outputs = channels if g.chance(0.5) else groups * g.random.choice(WIDTHS if groups < 3 else [1, 2])
     shape = [outputs, channels // groups, *attributes["kernel_shape"]]
     inputs = [x, g.weights(shape, x.dtype, math.prod(shape[1:]) ** -0.5)]
     inputs += [g.weights([outputs], x.dtype)] * g.chance(0.6)
@@ -198,7 +199,7 @@ def pool(g):
 def linear(g):
     x = g.pick(lambda value: value.is_float and value.rank > 0 and is_fixed(value.dims[-1]))
     depth = x.dims[-1][0]
-    columns = depth if g.chance(0.4) else g.random.choice(SIZES)
+    columns = depth if g.chance(0.4) else g.random.choice(WIDTHS)
     dims, scale = (*x.dims[:-1], fixed(columns)), max(depth, 1) ** -0.5
     if x.rank == 2 and g.chance(0.5):
         inputs = [x, g.weights([columns, depth], x.dtype, scale), g.weights([columns], x.dtype)]
