@@ -7,9 +7,9 @@ import threading
 import numpy as np
 import onnx
 import pytest
-from support import LEVELS, assert_same, parse, run_at_every_level, run_in_ort, session
 
 import tenspeed
+from support import LEVELS, assert_same, parse, run_at_every_level, run_in_ort, session
 
 
 def floats(*shape, seed=0):
@@ -85,7 +85,9 @@ def test_loop_counter_decides_a_shape():
 
 def test_terminate_stops_an_endless_loop():
     model = parse("""(bool go) => (bool y) {
-        y = Loop("", go, go) <body = b (int64 i, bool keep, bool v) => (bool more, bool w) { more = Or(keep, v)  w = Or(v, v) }>
+        y = Loop("", go, go) <body = b (int64 i, bool keep, bool v) => (bool more, bool w) {
+            more = Or(keep, v)  w = Or(v, v)
+        }>
     }""")
     opened, options = session(model), tenspeed.RunOptions()
     threading.Timer(0.05, lambda: setattr(options, "terminate", True)).start()
