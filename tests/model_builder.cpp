@@ -44,10 +44,16 @@ Edge* ModelBuilder::input(const Tensor& value, bool fixed) {
 Edge* ModelBuilder::constant(const Tensor& value) { return model_.graph->add_constant("w", value); }
 
 Edge* ModelBuilder::op(const std::string& type, const std::vector<Edge*>& inputs, const Attributes& attributes) {
+  return op(type, inputs, attributes, 1)[0];
+}
+
+std::vector<Edge*> ModelBuilder::op(const std::string& type, const std::vector<Edge*>& inputs,
+                                    const Attributes& attributes, size_t output_count) {
   const std::string name = format("{}{}", type, node_count_++);
-  Edge* output = model_.graph->add_edge(name);
-  model_.graph->add_node(name, {"", type, opset_, attributes}, inputs, {&output, 1});
-  return output;
+  std::vector<Edge*> outputs(output_count);
+  for (Edge*& output : outputs) output = model_.graph->add_edge(name);
+  model_.graph->add_node(name, {"", type, opset_, attributes}, inputs, outputs);
+  return outputs;
 }
 
 void ModelBuilder::output(Edge* edge, DType dtype) {

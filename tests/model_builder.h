@@ -33,6 +33,8 @@ class ModelBuilder {
   Edge* ints(const Ints& values) { return constant(Tensor::of<int64_t>({std::ssize(values)}, values)); }
   /// The node is named after its operator and its place: "Relu0", "Add1".
   Edge* op(const std::string& type, const std::vector<Edge*>& inputs, const Attributes& attributes = {});
+  std::vector<Edge*> op(const std::string& type, const std::vector<Edge*>& inputs, const Attributes& attributes,
+                        size_t output_count);
   void output(Edge* edge, DType dtype = DType::Float32);
 
   Session open(const SessionOptions& options = {}) const;

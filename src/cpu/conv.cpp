@@ -58,8 +58,8 @@ ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Operation& opera
   if (filter.groups > 1 && filter.group_inputs == 1 && filter.group_outputs() == 1 && weights.size() <= 4) {
     return make_depthwise_conv(kernels, filter);
   }
-  if (map && filter.groups == 1 && spatial_shape(weights) == Shape{3, 3} &&
-      are_all_one(operation.get_ints("strides")) && are_all_one(operation.get_ints("dilations"))) {
+  if (map && filter.groups == 1 && spatial(weights) == Shape{3, 3} && are_all_one(operation.get_ints("strides")) &&
+      are_all_one(operation.get_ints("dilations"))) {
     if (const Winograd* transforms = choose_winograd(kernels, filter, *map)) {
       return make_winograd_conv(kernels, filter, *transforms);
     }
@@ -93,7 +93,7 @@ class Conv final : public Kernel {
     if (!is_fused_) return true;
     if (x.rank() != weights.rank() || x.shape[1] != filter->inputs()) return false;
     const std::span<const int64_t> declared = operation_.get_ints("kernel_shape");
-    if (!declared.empty() && !std::ranges::equal(declared, spatial_shape(weights.shape))) return false;
+    if (!declared.empty() && !std::ranges::equal(declared, spatial(weights.shape))) return false;
     const Shape map = window_of(inputs).output;
     outputs[0] = {DType::Float32, {x.shape[0], filter->outputs}};
     outputs[0].shape.append(map.begin(), map.end());
@@ -134,7 +134,7 @@ class Conv final : public Kernel {
 
  private:
   Window window_of(Inputs inputs) const {
-    return resolve_window(operation_, spatial_shape(inputs[0].shape), spatial_shape(inputs[1].shape));
+    return resolve_window(operation_, spatial(inputs[0].shape), spatial(inputs[1].shape));
   }
 
   const Kernels& kernels_;

@@ -16,12 +16,15 @@ struct Lowering {
 };
 
 KernelPtr lower_attention(const Node& node, const Lowering& lowering);
+KernelPtr lower_channel_norm(const Node& node, const Lowering& lowering);
 KernelPtr lower_concat(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv(const Node& node, const Lowering& lowering);
+KernelPtr lower_conv_transpose(const Node& node, const Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_layer_norm(const Node& node, const Lowering& lowering);
 KernelPtr lower_matmul(const Node& node, const Lowering& lowering);
 KernelPtr lower_pool(const Node& node, const Lowering& lowering);
+KernelPtr lower_recurrent(const Node& node, const Lowering& lowering);
 KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
 KernelPtr lower_resize(const Node& node, const Lowering& lowering);
 KernelPtr lower_softmax(const Node& node, const Lowering& lowering);

@@ -29,7 +29,7 @@ class Pool final : public Kernel {
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
     const std::span<const int64_t> kernel = operation_.get_ints("kernel_shape");
     const Window window =
-        with_rank(resolve_window(operation_, spatial_shape(inputs[0].shape), {kernel.begin(), kernel.end()}), 2);
+        with_rank(resolve_window(operation_, spatial(inputs[0].shape), {kernel.begin(), kernel.end()}), 2);
     const int64_t channels = inputs[0].shape[1];
     const int64_t pitch = pixel_pitch(inputs[0]);
     const int64_t output_pitch = pixel_pitch(outputs[0]);

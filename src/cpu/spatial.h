@@ -1,12 +1,10 @@
 #pragma once
 
+#include "ops/support/window_attributes.h"
 #include "ops/window.h"
 #include "runtime/kernel.h"
 
 namespace tenspeed::cpu {
-
-/// The axes after batch and channel.
-inline Shape spatial_shape(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
 
 /// Puts axes of size 1 before the window's own, until it has `rank`.
 inline Window with_rank(Window window, size_t rank) {

@@ -113,6 +113,30 @@ TEST(Conv, WinogradOnSmallMaps) {
   });
 }
 
+TEST(ConvTranspose, AnyWindow) {
+  expect_like_plain("conv_transpose", 40, [](ModelBuilder& m) {
+    Shape input{m.between(1, 2), m.one_of({1, 7, 40})};
+    Shape weights{input[1], m.one_of({1, 16, 37})};
+    const auto axes = static_cast<size_t>(m.between(1, 2));
+    Ints strides(axes);
+    Ints dilations(axes);
+    Ints extra(axes);
+    Ints pads(2 * axes);
+    for (size_t axis = 0; axis < axes; ++axis) {
+      input.push_back(m.between(1, axes == 1 ? 300 : 7));
+      weights.push_back(m.between(1, 5));
+      strides[axis] = m.between(1, 4);
+      dilations[axis] = m.between(1, 2);
+      extra[axis] = m.between(0, strides[axis] - 1);
+      for (const size_t side : {axis, axes + axis}) pads[side] = m.between(0, (weights.back() - 1) / 2);
+    }
+    std::vector<Edge*> operands{strided_input(m, input), m.constant(weights, 0.2F)};
+    if (m.coin()) operands.push_back(m.constant({weights[1]}));
+    m.output(m.op("ConvTranspose", operands,
+                  {{"strides", strides}, {"dilations", dilations}, {"pads", pads}, {"output_padding", extra}}));
+  });
+}
+
 TEST(Conv, WeightsThatAreInputs) {
   expect_like_plain("conv_packing_each_run", 24, [](ModelBuilder& m) {
     const int64_t channels = m.one_of({1, 3, 18});

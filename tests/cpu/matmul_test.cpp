@@ -30,7 +30,8 @@ TEST(MatMul, ConstantWeightsWithAnyEpilogue) {
 
 TEST(MatMul, ThroughRowsThatThePlannerSpacesOut) {
   expect_like_plain("gemm", 6, [](ModelBuilder& m) {
-    Edge* wide = any_activation(m, m.op("MatMul", {m.input({m.between(1, 2), m.between(1, 9), 8}), m.constant({8, 512})}));
+    Edge* wide =
+        any_activation(m, m.op("MatMul", {m.input({m.between(1, 2), m.between(1, 9), 8}), m.constant({8, 512})}));
     if (m.coin()) wide = m.op("LayerNormalization", {wide, m.constant({512})});
     m.output(m.op("MatMul", {wide, m.constant({512, 5}, unit_scale(512))}));
   });
@@ -66,6 +67,32 @@ TEST(MatMul, BroadcastBatchesOfAnyStrides) {
     b.push_back(depth);
     if (b.size() > 1 || m.between(0, 4) > 0) b.push_back(m.one_of({1, 5, 16, 37, 270}));
     m.output(m.op("MatMul", {strided_input(m, a), strided_input(m, b)}));
+  });
+}
+
+TEST(Recurrent, LstmAndGruWithAnyInputs) {
+  expect_like_plain("recurrent", 48, [](ModelBuilder& m) {
+    const bool is_lstm = m.coin();
+    const std::string names[] = {"forward", "reverse", "bidirectional"};
+    const int64_t direction = m.between(0, 2);
+    const int64_t directions = direction == 2 ? 2 : 1;
+    const int64_t steps = m.between(0, 9);
+    const int64_t batch = m.one_of({1, 2, 7});
+    const int64_t depth = m.between(1, 20);
+    const int64_t size = m.one_of({1, 8, 37});
+    const int64_t width = size * (is_lstm ? 4 : 3);
+    std::vector<int32_t> lengths(batch);
+    for (int32_t& length : lengths) length = static_cast<int32_t>(m.between(0, steps));
+    std::vector<Edge*> operands{m.input({steps, batch, depth}),
+                                m.constant({directions, width, depth}, 0.3F),
+                                m.constant({directions, width, size}, 0.3F),
+                                m.coin() ? m.constant({directions, 2 * width}) : nullptr,
+                                m.coin() ? m.input(Tensor::of<int32_t>({batch}, lengths)) : nullptr,
+                                m.coin() ? m.input({directions, batch, size}) : nullptr};
+    Attributes attributes{{"direction", names[direction]}, {"hidden_size", size}};
+    if (is_lstm && m.coin()) operands.push_back(m.input({directions, batch, size}));
+    if (!is_lstm) attributes.emplace_back("linear_before_reset", m.between(0, 1));
+    for (Edge* output : m.op(is_lstm ? "LSTM" : "GRU", operands, attributes, is_lstm ? 3 : 2)) m.output(output);
   });
 }
 

@@ -9,6 +9,11 @@ Shape any_image(ModelBuilder& m) {
   return {m.between(1, 2), m.one_of({1, 3, 16, 37, 80}), m.between(4, 20), m.between(4, 20)};
 }
 
+Edge* image_in_either_layout(ModelBuilder& m, const Shape& shape) {
+  if (m.coin()) return strided_input(m, shape);
+  return m.op("Transpose", {m.input({shape[0], shape[2], shape[3], shape[1]})}, {{"perm", Ints{0, 3, 1, 2}}});
+}
+
 void add_softmax(ModelBuilder& m) {
   Shape shape = any_image(m);
   if (m.coin()) shape = {m.between(1, 40), m.one_of({1, 7, 64, 3000})};
@@ -31,6 +36,22 @@ TEST(LayerNorm, WithAnyParameters) {
     m.output(m.op(is_rms ? "RMSNormalization" : "LayerNormalization", operands, {{"epsilon", 1e-3F}}));
   };
   expect_like_plain("layer_norm", 40, build, 23);
+}
+
+TEST(ChannelNorm, OfEveryKindInEitherLayout) {
+  expect_like_plain("channel_norm", 48, [](ModelBuilder& m) {
+    const int64_t groups = m.between(1, 3);
+    Shape shape = any_image(m);
+    shape[1] *= groups;
+    const Shape channels{shape[1]};
+    Edge* x = m.op("Add", {image_in_either_layout(m, shape), m.constant({shape[1], 1, 1}, 3)});
+    std::vector<Edge*> operands{x, m.constant(channels), m.input(channels)};
+    const int64_t kind = m.between(0, 2);
+    if (kind == 0) operands.insert(operands.end(), {m.constant(channels), m.op("Abs", {m.constant(channels)})});
+    if (kind == 0) m.output(m.op("Neg", {m.op("BatchNormalization", operands)}));
+    if (kind == 1) m.output(m.op("InstanceNormalization", operands));
+    if (kind == 2) m.output(m.op("GroupNormalization", operands, {{"num_groups", groups}}));
+  });
 }
 
 TEST(Pool, AnyWindow) {

@@ -49,6 +49,19 @@ void unary(UnaryOp op, const float* x, float* y, int64_t count) {
   }
 }
 
+void rescale(const float* x, const float* centre, const float* scale, const float* shift, int64_t step, float* y,
+             int64_t count) {
+  if (step == 0) {
+    return map(x, y, count, [c = *centre, a = *scale, b = *shift](auto v) TENSPEED_INLINE_LAMBDA {
+      return multiply_add(v - c, a, b);
+    });
+  }
+  for_each_batch(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+    const auto distance = access.load(x + i) - access.load(centre + i);
+    access.store(multiply_add(distance, access.load(scale + i), access.load(shift + i)), y + i);
+  });
+}
+
 void binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count) {
   const auto apply = [&](auto function) TENSPEED_INLINE_LAMBDA { zip(a, a_step, b, b_step, y, count, function); };
   switch (op) {

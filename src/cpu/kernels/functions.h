@@ -24,8 +24,11 @@ Like<decltype(Kernels::binary)> binary;
 Like<decltype(Kernels::softmax)> softmax;
 Like<decltype(Kernels::normalize)> normalize;
 Like<decltype(Kernels::sum)> sum;
+Like<decltype(Kernels::sum_of_squares)> sum_of_squares;
+Like<decltype(Kernels::rescale)> rescale;
 Like<decltype(Kernels::patch_max)> patch_max;
 Like<decltype(Kernels::patch_sum)> patch_sum;
+Like<decltype(Kernels::patch_sum_of_squares)> patch_sum_of_squares;
 Like<decltype(Kernels::weighted_sum)> weighted_sum;
 Like<decltype(Kernels::copy)> copy;
 

@@ -158,10 +158,16 @@ struct Kernels {
   void (*softmax)(const SoftmaxRows& rows);
   void (*normalize)(const NormRows& rows);
   float (*sum)(const float* x, int64_t count);
+  /// Of the distances from the centre.
+  float (*sum_of_squares)(const float* x, int64_t count, float centre);
+  /// `y = (x - centre) * scale + shift`. The three have that step: 1, or 0 for one number each.
+  void (*rescale)(const float* x, const float* centre, const float* scale, const float* shift, int64_t step, float* y,
+                  int64_t count);
 
   /// The patch must not be empty.
   void (*patch_max)(const PixelPatch& patch, float* output);
   void (*patch_sum)(const PixelPatch& patch, float scale, float* output);
+  void (*patch_sum_of_squares)(const PixelPatch& patch, const float* centre, float scale, float* output);
   void (*weighted_sum)(const float* const* pixels, const float* weights, int64_t count, int64_t channels,
                        float* output);
 

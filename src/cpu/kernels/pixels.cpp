@@ -5,16 +5,18 @@
 namespace tenspeed::cpu::TENSPEED_ISA {
 namespace {
 
-/// Each row is combined on its own first, which keeps the rounding of a large sum small.
-template <class Combine>
-HWY_INLINE void reduce_patch(const PixelPatch patch, float identity, float scale, float* output, Combine combine) {
+/// Combines `term(value, channel, access)` over the pixels. Each row is combined on its own first, which keeps the
+/// rounding of a large sum small.
+template <class Term, class Combine>
+HWY_INLINE void reduce_patch(const PixelPatch patch, float identity, float scale, float* output, Term term,
+                             Combine combine) {
   for_each_batch(patch.channels, [&](int64_t channel, auto access) TENSPEED_INLINE_LAMBDA {
     typename decltype(access)::Values total = identity;
     for (int64_t row = 0; row < patch.rows; ++row) {
       const float* pixel = patch.first + row * patch.row_step + channel;
-      auto of_row = access.load(pixel);
+      auto of_row = term(access.load(pixel), channel, access);
       for (int64_t column = 1; column < patch.columns; ++column) {
-        of_row = combine(of_row, access.load(pixel + column * patch.column_step));
+        of_row = combine(of_row, term(access.load(pixel + column * patch.column_step), channel, access));
       }
       total = combine(total, of_row);
     }
@@ -22,14 +24,26 @@ HWY_INLINE void reduce_patch(const PixelPatch patch, float identity, float scale
   });
 }
 
+constexpr auto kItself = [](auto value, int64_t /*channel*/, auto /*access*/) TENSPEED_INLINE_LAMBDA { return value; };
+constexpr auto kAdd = [](auto a, auto b) TENSPEED_INLINE_LAMBDA { return a + b; };
+
 }  // namespace
 
 void patch_max(const PixelPatch& patch, float* output) {
-  reduce_patch(patch, -kInfinity, 1, output, [](auto a, auto b) TENSPEED_INLINE_LAMBDA { return maximum(a, b); });
+  reduce_patch(patch, -kInfinity, 1, output, kItself,
+               [](auto a, auto b) TENSPEED_INLINE_LAMBDA { return maximum(a, b); });
 }
 
 void patch_sum(const PixelPatch& patch, float scale, float* output) {
-  reduce_patch(patch, 0, scale, output, [](auto a, auto b) TENSPEED_INLINE_LAMBDA { return a + b; });
+  reduce_patch(patch, 0, scale, output, kItself, kAdd);
+}
+
+void patch_sum_of_squares(const PixelPatch& patch, const float* centre, float scale, float* output) {
+  const auto square = [=](auto value, int64_t channel, auto access) TENSPEED_INLINE_LAMBDA {
+    const auto distance = value - access.load(centre + channel);
+    return distance * distance;
+  };
+  reduce_patch(patch, 0, scale, output, square, kAdd);
 }
 
 void weighted_sum(const float* const* pixels, const float* weights, int64_t count, int64_t channels, float* output) {

@@ -50,6 +50,13 @@ float sum(const float* x, int64_t count) {
   return sum_of(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { return access.load(x + i); });
 }
 
+float sum_of_squares(const float* x, int64_t count, float centre) {
+  return sum_of(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+    const auto distance = access.load(x + i) - centre;
+    return distance * distance;
+  });
+}
+
 void softmax(const SoftmaxRows& given) {
   const SoftmaxRows rows = given;  // a copy, which the stores cannot alias
   const float scale = rows.keep != nullptr ? 1 : rows.scale;

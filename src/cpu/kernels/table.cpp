@@ -25,8 +25,11 @@ constinit const Kernels kKernels{
     .softmax = softmax,
     .normalize = normalize,
     .sum = sum,
+    .sum_of_squares = sum_of_squares,
+    .rescale = rescale,
     .patch_max = patch_max,
     .patch_sum = patch_sum,
+    .patch_sum_of_squares = patch_sum_of_squares,
     .weighted_sum = weighted_sum,
     .copy = copy,
 };
