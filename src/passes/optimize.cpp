@@ -48,8 +48,6 @@ std::vector<Stage> pipeline() {
       {.level = Extended,
        .passes = {{"fold_conv_pad", fold_conv_pad},
                   {"fold_conv_affine", fold_conv_affine},
-                  {"expand_batch_norm", expand_batch_norm},
-                  {"expand_conv_transpose", expand_conv_transpose},
                   {"unflatten_gemm", unflatten_gemm},
                   {"fuse_gelu", fuse_gelu},
                   {"fuse_silu", fuse_silu},

@@ -28,8 +28,6 @@ Rewrite merge_duplicates();
 // In extended/.
 std::optional<Patch> fold_conv_pad(const Node& root);
 std::optional<Patch> fold_conv_affine(const Node& root);
-std::optional<Patch> expand_batch_norm(const Node& root);
-std::optional<Patch> expand_conv_transpose(const Node& root);
 std::optional<Patch> unflatten_gemm(const Node& root);
 std::optional<Patch> fuse_gelu(const Node& root);
 std::optional<Patch> fuse_silu(const Node& root);

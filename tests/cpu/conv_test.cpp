@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/strided.h"
 #include "cpu/against_plain.h"
 
 namespace tenspeed::testing {
@@ -38,7 +39,7 @@ void add_conv(ModelBuilder& model, const ConvCase& c) {
     output.push_back((input.back() + padding - reach) / strides[axis] + 1);
     weights.push_back(c.kernel[axis]);
   }
-  const Tensor filter = model.random(weights, 1 / std::sqrt(static_cast<float>(element_count(weights) / weights[0])));
+  const Tensor filter = model.random(weights, 1 / std::sqrt(static_cast<float>(product(weights, 1, weights.size()))));
   std::vector<Edge*> operands{model.coin() ? model.input(model.random(input), true) : strided_input(model, input),
                               c.constant_weights ? model.constant(filter) : model.input(filter)};
   if (model.coin()) operands.push_back(model.constant({weights[0]}));

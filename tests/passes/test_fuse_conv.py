@@ -61,7 +61,7 @@ def test_near_miss_does_not_fold(case):
 
 def test_conv_with_another_reader_is_not_changed():
     y = conv()
-    assert optimised(batch_norm(y), op.Relu(y)) == ["Conv", "Elementwise", "Relu"]
+    assert optimised(batch_norm(y), op.Relu(y)) == ["Conv", "BatchNormalization", "Relu"]
 
 
 def test_weights_that_two_convs_share_stay_right_for_both():

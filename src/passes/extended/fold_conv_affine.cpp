@@ -1,7 +1,6 @@
 #include <cmath>
 #include <cstring>
 
-#include "passes/extended/affine.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
 
@@ -10,6 +9,41 @@ namespace {
 
 /// Each fold copies the weights, so this bounds the folds into one Conv, and the Convs that get a copy of one weight.
 constexpr size_t kMostCopies = 8;
+
+/// `scale * y + shift`, with an entry for each channel.
+struct Affine {
+  std::vector<double> scale;
+  std::vector<double> shift;
+};
+
+/// The elements of a float32 constant, repeated if there is only one.
+std::vector<double> per_channel(const Edge* edge, int64_t channels) {
+  const std::span<const float> elements = edge->constant()->tensor().span<float>();
+  if (elements.size() == 1) return std::vector<double>(channels, elements[0]);
+  return {elements.begin(), elements.end()};
+}
+
+bool is_vector(const Edge* edge, int64_t channels) {
+  return is_float32_constant(edge) && edge->constant()->shape() == Shape{channels};
+}
+
+std::optional<Affine> batch_norm_as_affine(const Node& node, int64_t channels) {
+  const Operation& op = node.operation;
+  const bool trains = op.get_bool("training_mode") || (op.opset < 7 && !op.get_bool("is_test"));
+  if (trains || node.outputs().size() != 1 || !op.get_bool("spatial", true)) return std::nullopt;
+  for (size_t i = 1; i <= 4; ++i) {
+    if (!is_vector(node.input(i), channels)) return std::nullopt;
+  }
+  Affine affine{per_channel(node.input(1), channels), per_channel(node.input(2), channels)};
+  const std::vector<double> mean = per_channel(node.input(3), channels);
+  const std::vector<double> variance = per_channel(node.input(4), channels);
+  const double epsilon = op.get_float("epsilon", 1e-5F);
+  for (int64_t c = 0; c < channels; ++c) {
+    affine.scale[c] /= std::sqrt(variance[c] + epsilon);
+    affine.shift[c] -= mean[c] * affine.scale[c];
+  }
+  return affine;
+}
 
 /// `constant` is the right operand, or either one where the order does not matter.
 std::optional<Affine> arithmetic_as_affine(const Node& node, const Edge* constant, const Shape& weights) {
@@ -30,6 +64,8 @@ std::optional<Affine> arithmetic_as_affine(const Node& node, const Edge* constan
   (is_one_of(node, {"Add", "Sub"}) ? affine.shift : affine.scale) = std::move(values);
   return affine;
 }
+
+bool is_finite(double value) { return std::isfinite(static_cast<float>(value)); }
 
 /// Gives nothing if a weight overflows.
 std::optional<Tensor> scale_filters(const Constant& weights, const std::vector<double>& scale) {
