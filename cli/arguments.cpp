@@ -65,7 +65,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->check(CLI::IsMember({"auto", "json", "text"}));
   command.add_option("--level", words.level, "How much to optimise; all by default")
       ->check(CLI::IsMember({"none", "basic", "extended", "layout", "all"}));
-  command.add_option("--threads", arguments.session.threads, "The most threads to use; 0, the default, for all")
+  command.add_option("--threads", arguments.session.threads, "The most threads to use; 0, the default, for one a core")
       ->check(CLI::Range(0, 1 << 16).description(""));
   add_repeated(command, "--provider", "NAME|KEY=VALUE", words.providers,
                "The next provider by preference, or an option of the last one named");

@@ -1,6 +1,6 @@
 """Ranks sentences against a question with all-MiniLM-L6-v2, and times Tenspeed beside ONNX Runtime.
 
-Needs huggingface_hub, tokenizers and onnxruntime. The first run downloads 90 MB.
+Needs huggingface_hub, tokenizers (before 1.0) and onnxruntime. The first run downloads 90 MB.
 """
 
 import argparse

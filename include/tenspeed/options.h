@@ -19,7 +19,7 @@ struct ProviderChoice {
 
 struct SessionOptions {
   OptimizationLevel level = OptimizationLevel::All;
-  /// The most threads that one run uses, the caller included; 0 means all that the process may use.
+  /// The most threads that one run uses, the caller included; 0 means one for each core that the process may use.
   int threads = 0;
   /// Messages from this severity up go to stderr: 0 verbose, 1 info, 2 warning, 3 error, 4 none.
   int log_severity = 2;

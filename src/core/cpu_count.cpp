@@ -13,11 +13,15 @@
 namespace tenspeed {
 namespace {
 
+CpuCount of_the_machine() {
+  const auto count = static_cast<int>(std::thread::hardware_concurrency());
+  return {count, count};
+}
+
 #ifdef __linux__
-int cores_in_affinity_mask() {
+CpuCount in_affinity_mask() {
   cpu_set_t mask;
-  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return static_cast<int>(std::thread::hardware_concurrency());
-  // The kernels saturate a core's vector units, so its second hardware thread adds nothing.
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return of_the_machine();
   std::set<int> cores;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &mask)) continue;
@@ -25,7 +29,7 @@ int cores_in_affinity_mask() {
     std::ifstream siblings(format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
     cores.insert(siblings >> first_sibling ? first_sibling : cpu);
   }
-  return static_cast<int>(cores.size());
+  return {static_cast<int>(cores.size()), CPU_COUNT(&mask)};
 }
 
 /// Zero for no limit.
@@ -39,17 +43,20 @@ int64_t cores_in_quota() {
   return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
 }
 #else
-int cores_in_affinity_mask() { return static_cast<int>(std::thread::hardware_concurrency()); }
+CpuCount in_affinity_mask() { return of_the_machine(); }
 int64_t cores_in_quota() { return 0; }
 #endif
 
 }  // namespace
 
-int usable_cores() {
-  static const int count = [] {
-    const int cores = std::max(cores_in_affinity_mask(), 1);
+CpuCount usable_cpus() {
+  static const CpuCount count = [] {
     const int64_t quota = cores_in_quota();
-    return quota > 0 && quota < cores ? static_cast<int>(quota) : cores;
+    const auto capped = [&](int cpus) {
+      return quota > 0 && quota < cpus ? static_cast<int>(quota) : std::max(cpus, 1);
+    };
+    const CpuCount allowed = in_affinity_mask();
+    return CpuCount{capped(allowed.cores), capped(allowed.hardware_threads)};
   }();
   return count;
 }

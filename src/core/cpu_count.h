@@ -2,7 +2,12 @@
 
 namespace tenspeed {
 
-/// How many cores the process can keep busy: the physical cores in its affinity mask, capped by its cgroup's quota.
-int usable_cores();
+/// What the process may use: its affinity mask, capped by its cgroup's quota.
+struct CpuCount {
+  int cores;
+  int hardware_threads;
+};
+
+CpuCount usable_cpus();
 
 }  // namespace tenspeed

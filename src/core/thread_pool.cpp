@@ -158,7 +158,7 @@ struct Pool {
     return pool;
   }
 
-  int size = std::min(usable_cores(), kMostThreads) - 1;
+  int size = std::min(usable_cpus().hardware_threads, kMostThreads) - 1;
   Worker* workers = new Worker[size];
 };
 

@@ -29,7 +29,9 @@ std::string list_names(const std::vector<Port>& ports) {
 
 int thread_count(int requested) {
   require(requested >= 0, "the number of threads must not be negative, got {}", requested);
-  return std::min({requested == 0 ? kMostThreads : requested, usable_cores(), kMostThreads});
+  // The kernels fill a core's vector units, so its second hardware thread is used only on request.
+  const CpuCount cpus = usable_cpus();
+  return std::min({requested == 0 ? cpus.cores : requested, cpus.hardware_threads, kMostThreads});
 }
 
 /// All that one run at a time needs.
