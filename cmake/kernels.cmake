@@ -6,7 +6,8 @@ function(tenspeed_kernels target isa)
   target_link_libraries(tenspeed_kernels_${isa} PRIVATE deps::highway)
   target_compile_definitions(tenspeed_kernels_${isa} PRIVATE TENSPEED_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
   # The kernels say where they multiply and add in one step; the compiler must not choose differently in a loop's tail.
-  target_compile_options(tenspeed_kernels_${isa} PRIVATE ${ARGN} -ffp-contract=off $<$<CONFIG:Release>:-O3>)
+  target_compile_options(tenspeed_kernels_${isa} PRIVATE ${ARGN} -ffp-contract=off $<$<CONFIG:Release>:-O3>
+                                                         $<$<CONFIG:Debug>:-O1>)
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:tenspeed_kernels_${isa}>)
 endfunction()
 
