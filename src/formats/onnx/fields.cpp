@@ -22,6 +22,7 @@ using WireType = protozero::pbf_wire_type;
 
 bool Fields::next() try {
   if (!reader_.next()) return false;
+  number_ = reader_.tag();
   type_ = reader_.wire_type();
   if (type_ == WireType::varint) {
     integer_ = reader_.get_int64();

@@ -15,7 +15,7 @@ class Fields {
 
   /// Moves to the next field, if there is one.
   bool next();
-  uint32_t number() const { return reader_.tag(); }
+  uint32_t number() const { return number_; }
 
   int64_t integer() const;
   /// Of a string or a message.
@@ -35,6 +35,7 @@ class Fields {
   void expect(protozero::pbf_wire_type type) const;
 
   protozero::pbf_reader reader_;
+  uint32_t number_ = 0;  // a debug build of the reader forgets it once the field is read
   protozero::pbf_wire_type type_ = protozero::pbf_wire_type::unknown;
   int64_t integer_ = 0;
   std::string_view bytes_;
