@@ -53,6 +53,7 @@ std::vector<Stage> pipeline() {
                   {"fuse_silu", fuse_silu},
                   {"fuse_hard_swish", fuse_hard_swish},
                   {"fuse_layer_norm", fuse_layer_norm},
+                  {"fuse_log_softmax", fuse_log_softmax},
                   {"merge_masks", merge_masks},
                   {"fuse_attention", fuse_attention}}},
       // Only now, or an epilogue would take the first node of a larger pattern.

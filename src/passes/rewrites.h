@@ -33,6 +33,7 @@ std::optional<Patch> fuse_gelu(const Node& root);
 std::optional<Patch> fuse_silu(const Node& root);
 std::optional<Patch> fuse_hard_swish(const Node& root);
 std::optional<Patch> fuse_layer_norm(const Node& root);
+std::optional<Patch> fuse_log_softmax(const Node& root);
 std::optional<Patch> merge_masks(const Node& root);
 std::optional<Patch> fuse_attention(const Node& root);
 std::optional<Patch> fuse_matmul(const Node& root);
