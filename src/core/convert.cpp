@@ -98,13 +98,18 @@ void convert_through(const Tensor& source, Tensor& target, bool saturate) {
   }
 }
 
-void drop_high_bits(Tensor& integers) {
+/// An integer that does not fit in 2 or 4 bits loses its high bits. A float that does not fit gives zero.
+void narrow_below_a_byte(const Tensor& source, Tensor& integers) {
   const int bits = bit_width(integers.dtype());
   const bool is_signed = integers.dtype() == DType::Int4 || integers.dtype() == DType::Int2;
   const int mask = (1 << bits) - 1;
   const int sign = is_signed ? 1 << (bits - 1) : 0;
   auto* bytes = static_cast<uint8_t*>(integers.raw());
-  for (int64_t i = 0; i < integers.size(); ++i) bytes[i] = static_cast<uint8_t>(((bytes[i] & mask) ^ sign) - sign);
+  const bool wraps = !is_floating(source.dtype());
+  for (int64_t i = 0; i < integers.size(); ++i) {
+    const int wrapped = ((bytes[i] & mask) ^ sign) - sign;
+    bytes[i] = wraps || int_at(source, i) == wrapped ? static_cast<uint8_t>(wrapped) : 0;
+  }
 }
 
 template <class From, class To, To (*kConvert)(From)>
@@ -176,7 +181,7 @@ void convert_into(const Tensor& source, Tensor& target, bool saturate) {
   } else {
     convert_through<int64_t>(source, target, saturate);
   }
-  if (is_integer(target.dtype()) && bit_width(target.dtype()) < 8) drop_high_bits(target);
+  if (is_integer(target.dtype()) && bit_width(target.dtype()) < 8) narrow_below_a_byte(source, target);
 }
 
 Tensor convert(const Tensor& source, DType dtype) {
