@@ -3,6 +3,8 @@ project(tenspeed VERSION 0.1.0 DESCRIPTION "An ONNX inference engine" LANGUAGES 
 
 option(TENSPEED_BUILD_TESTS "Build the C++ tests" OFF)
 option(TENSPEED_BUILD_PYTHON "Build the Python module" OFF)
+option(TENSPEED_WITH_IMAGES "Decode images, with stb_image" ON)
+option(TENSPEED_WITH_REGEX "Match regular expressions, with RE2" ON)
 option(TENSPEED_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "ops/inference.h"
+#include "ops/support/modified_attention.h"
 
 namespace tenspeed {
 namespace {
@@ -102,6 +103,7 @@ TypeInfo first_turn_type(const Node& node, const Graph& body, size_t index, cons
   const Operation& op = node.operation;
   const TypeInfo& declared = body.inputs()[index]->type;
   if (op.is("SequenceMap")) return {declared.dtype};
+  if (op.type == "FlexAttention") return {score_type(op, node.input(0)->type.dtype), Dims(4, Dim::unknown())};
   // As in ONNX Runtime, the counter is a vector for a body that declares it so.
   if (op.is("Loop") && index == 0) return {DType::Int64, Dims(declared.dims && declared.dims->size() == 1 ? 1 : 0, 1)};
   if (op.is("Loop") && index == 1) return {DType::Bool};
@@ -166,6 +168,7 @@ void infer_control_flow(Node& node, std::span<TypeInfo> outputs) {
     if (node.operation.is("If")) outputs[i] = either(result("then_branch", i), result("else_branch", i));
     if (node.operation.is("Loop")) outputs[i] = {result("body", i + 1).dtype};
     if (node.operation.is("Scan")) outputs[i] = {result("body", i).dtype};
+    if (node.operation.type == "FlexAttention") outputs[i] = {node.input(0)->type.dtype, Dims(4, Dim::unknown())};
   }
 }
 

@@ -164,7 +164,8 @@ class ProgramBuilder {
     if (!node.subgraphs.empty()) {
       step.control_flow = make_control_flow(node, [&](const Graph& body) { return compile_body(scope, node, body); });
     }
-    step.unplanned = step.schema != nullptr && (step.schema->shapes == nullptr || step.schema->data_dependent);
+    step.unplanned = step.control_flow ||
+                     (step.schema != nullptr && (step.schema->shapes == nullptr || step.schema->data_dependent));
     for (size_t i = 0; i < node.inputs().size(); ++i) step.inputs.push_back(input_slot(scope, node, step, i));
     for (const Edge* output : node.outputs()) step.outputs.push_back(define(scope, output, step.memory));
     if (is_inlined || (step.kernel && step.kernel->may_decline())) {

@@ -6,6 +6,7 @@
 #include "core/check.h"
 #include "core/convert.h"
 #include "ops/inference.h"
+#include "ops/support/modified_attention.h"
 #include "runtime/executor.h"
 #include "runtime/scan_output.h"
 
@@ -284,6 +285,33 @@ class SequenceMap final : public NestedPrograms {
   std::vector<DType> dtypes_;
 };
 
+class FlexAttention final : public NestedPrograms {
+ public:
+  FlexAttention(const Node& node, const Compile& compile) : NestedPrograms(node), operation_(node.operation) {
+    for (const Subgraph& subgraph : node.subgraphs) {
+      add_body(node, modifiers_.emplace_back(subgraph.attribute), 1, 1, compile);
+    }
+  }
+
+  void run(std::span<Executor> executors, Inputs inputs, std::span<Value> outputs) const override {
+    const auto modify = [&](std::string_view attribute, const Tensor& scores) {
+      const auto found = std::ranges::find(modifiers_, attribute);
+      if (found == modifiers_.end()) return scores;
+      Executor& body = executors[found - modifiers_.begin()];
+      body.set_input(0, scores);
+      run_body(body, inputs);
+      Tensor modified = body.output(0).tensor();
+      body.finish();
+      return modified;
+    };
+    outputs[0] = modified_attention(operation_, inputs[0]->tensor(), inputs[1]->tensor(), inputs[2]->tensor(), modify);
+  }
+
+ private:
+  Operation operation_;
+  std::vector<std::string> modifiers_;
+};
+
 }  // namespace
 
 std::shared_ptr<const ControlFlow> make_control_flow(const Node& node, const Compile& compile) {
@@ -292,6 +320,7 @@ std::shared_ptr<const ControlFlow> make_control_flow(const Node& node, const Com
   if (node.operation.is("Scan") && node.operation.opset < 9) return std::make_shared<BatchedScan>(node, compile);
   if (node.operation.is("Scan")) return std::make_shared<Scan>(node, compile);
   if (node.operation.is("SequenceMap")) return std::make_shared<SequenceMap>(node, compile);
+  if (node.operation.type == "FlexAttention") return std::make_shared<FlexAttention>(node, compile);
   fail(ErrorCode::InvalidGraph, "the operator takes no graph, but attribute '{}' is one", node.subgraphs[0].attribute);
 }
 

@@ -1,46 +1,36 @@
-"""The node tests of the ONNX standard, as the installed onnx package generates them."""
+"""The node tests of the ONNX standard, with their own tolerances."""
 
 import fnmatch
-import warnings
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
-from onnx.backend.test.case.node import collect_testcases
+from node_cases import CASES, to_value
 
 from support import Level, session
 
 
 def read_exceptions():
-    """Each line is an operator, or a pattern of case names, and then the reason."""
+    """Each line is a pattern of case names, the levels at which those fail, and the reason."""
     lines = Path(__file__).with_name("onnx_node_exceptions.txt").read_text().splitlines()
-    return dict(line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
+    return [line.split(maxsplit=2) for line in lines if line and not line.startswith("#")]
 
 
-def parameter(case, exceptions):
-    operators = {name for node in case.model.graph.node for name in (node.op_type, node.domain)}
-    for pattern, reason in exceptions.items():
-        if pattern in operators:
-            return pytest.param(case, id=case.name, marks=pytest.mark.skip(reason=reason))
-        if fnmatch.fnmatchcase(case.name, pattern):
-            return pytest.param(case, id=case.name, marks=pytest.mark.xfail(reason=reason, strict=True))
-    return pytest.param(case, id=case.name)
+EXCEPTIONS = read_exceptions()
+LEVELS = {"default": Level.ORT_ENABLE_ALL, "unoptimised": Level.ORT_DISABLE_ALL}
 
 
-def all_cases():
-    exceptions = read_exceptions()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the generators overflow and divide by zero on purpose
-        return [parameter(case, exceptions) for case in collect_testcases(None)]
+def why_it_fails(case, level):
+    for pattern, levels, reason in EXCEPTIONS:
+        if levels in (level, "always") and fnmatch.fnmatchcase(case.name, pattern):
+            return reason
+    return None
 
 
-def to_value(data):
-    if isinstance(data, onnx.TensorProto):
-        return onnx.numpy_helper.to_array(data)
-    if isinstance(data, list):
-        return [to_value(item) for item in data]
-    return None if data is None else np.asarray(data)
+def parameter(case, level):
+    reason = why_it_fails(case, level)
+    marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
+    return pytest.param(case, LEVELS[level], id=f"{case.name}-{level}", marks=marks)
 
 
 def assert_conforms(actual, expected, case):
@@ -61,11 +51,21 @@ def assert_conforms(actual, expected, case):
             np.testing.assert_array_equal(actual, expected)
 
 
-@pytest.mark.parametrize("case", all_cases())
-def test_node(case):
+@pytest.mark.parametrize(("case", "level"), [parameter(case, level) for case in CASES for level in LEVELS])
+def test_node(case, level):
     names = [port.name for port in case.model.graph.input]
-    for level in (Level.ORT_DISABLE_ALL, Level.ORT_ENABLE_ALL):
-        loaded = session(case.model, level)
-        for inputs, outputs in case.data_sets:
-            feed = dict(zip(names, map(to_value, inputs), strict=True))
-            assert_conforms(loaded.run(None, feed), to_value(list(outputs)), case)
+    loaded = session(case.model, level)
+    for inputs, outputs in case.data_sets:
+        feed = dict(zip(names, map(to_value, inputs), strict=True))
+        assert_conforms(loaded.run(None, feed), to_value(list(outputs)), case)
+
+
+def test_a_default_session_passes_99_percent_of_all_cases():
+    """test_node skips no case, and requires that all but the listed ones pass."""
+    assert sum(why_it_fails(case, "default") is None for case in CASES) >= 0.99 * len(CASES)
+
+
+def test_every_exception_names_a_case():
+    for pattern, levels, _ in EXCEPTIONS:
+        assert levels in ("always", *LEVELS)
+        assert fnmatch.filter((case.name for case in CASES), pattern)

@@ -1,4 +1,4 @@
-// DequantizePacked: the block formats of GGUF files, but for those that need a large codebook (IQ1, IQ2 and IQ3).
+// DequantizePacked: the block formats of GGUF files.
 
 #include <algorithm>
 #include <bit>
@@ -6,6 +6,7 @@
 
 #include "core/minifloat.h"
 #include "ops/registry.h"
+#include "ops/support/codebooks.h"
 #include "ops/support/expect.h"
 
 namespace tenspeed {
@@ -23,7 +24,8 @@ struct Block {
   }
   int signed_byte(int at) const { return static_cast<int8_t>(bytes[at]); }
   uint32_t word(int at) const { return bytes[at] | bytes[at + 1] << 8; }
-  float single(int at) const { return std::bit_cast<float>(word(at) | word(at + 2) << 16); }
+  uint32_t long_word(int at) const { return word(at) | word(at + 2) << 16; }
+  float single(int at) const { return std::bit_cast<float>(long_word(at)); }
   float half(int at) const { return float16_to_float(word(at)); }
 };
 
@@ -91,6 +93,69 @@ float nvfp4(Block b, int i) {
   return times(std::ldexp(significand, std::max(exponent, 1) - 11), doubled_fp4(b.field(4, 4, 8, i)));
 }
 
+// The IQ formats pick a point of a grid for every 8 or 4 elements. Most keep the signs apart, eight to a byte.
+
+float with_sign(float magnitude, uint32_t signs, int i) { return (signs >> i % 8 & 1) != 0 ? -magnitude : magnitude; }
+
+/// Seven stored signs, and an eighth that makes the number of negative ones even.
+uint32_t even_signs(uint32_t bits) { return (bits & 127) | std::popcount(bits & 127) % 2 << 7; }
+
+float iq2(Block b, int i, uint16_t point, uint32_t factor, uint32_t signs) {
+  constexpr int kLevels[] = {8, 25, 43};
+  const float scale = b.half(0) * (static_cast<float>(factor) + 0.5F) / 4;
+  return with_sign(times(scale, kLevels[point >> i % 8 * 2 & 3]), signs, i);
+}
+
+float iq2_xxs(Block b, int i) {
+  const int at = 2 + i / 32 * 8;
+  const uint32_t rest = b.long_word(at + 4);
+  return iq2(b, i, kIq2XxsGrid[b.bytes[at + i / 8 % 4]], rest >> 28, even_signs(rest >> i / 8 % 4 * 7));
+}
+
+float iq2_xs(Block b, int i) {
+  const uint32_t code = b.word(2 + i / 8 * 2);
+  return iq2(b, i, kIq2XsGrid[code & 511], b.field(66, 4, 1, i / 16), even_signs(code >> 9));
+}
+
+float iq2_s(Block b, int i) {
+  const uint16_t point = kIq2SGrid[b.field(66, 2, 1, i / 8) << 8 | b.bytes[2 + i / 8]];
+  return iq2(b, i, point, b.field(74, 4, 1, i / 16), b.bytes[34 + i / 8]);
+}
+
+float iq3_xxs(Block b, int i) {
+  constexpr int kLevels[] = {4, 12, 20, 28, 36, 44, 52, 62};
+  const uint32_t rest = b.long_word(66 + i / 32 * 4);
+  const float scale = b.half(0) * (static_cast<float>(rest >> 28) + 0.5F) / 2;
+  const int level = kLevels[kIq3XxsGrid[b.bytes[2 + i / 4]] >> i % 4 * 3 & 7];
+  return with_sign(times(scale, level), even_signs(rest >> i / 8 % 4 * 7), i);
+}
+
+float iq3_s(Block b, int i) {
+  const uint16_t point = kIq3SGrid[b.field(66, 1, 1, i / 4) << 8 | b.bytes[2 + i / 4]];
+  const float scale = times(b.half(0), 2 * b.field(106, 4, 1, i / 32) + 1);
+  return with_sign(times(scale, 2 * (point >> i % 4 * 3 & 7) + 1), b.bytes[74 + i / 8], i);
+}
+
+/// The levels are -1, 0 and 1, all moved up or down by an eighth.
+float iq1(float scale, uint32_t factor, uint32_t index, bool moves_down, int i) {
+  const auto level = static_cast<float>((kIq1Grid[index] >> i % 8 * 2 & 3) - 1);
+  return times(scale, static_cast<int>(factor & 7) * 2 + 1) * (level + (moves_down ? -0.125F : 0.125F));
+}
+
+float iq1_s(Block b, int i) {
+  const uint32_t rest = b.word(34 + i / 32 * 2);
+  return iq1(b.half(0), rest >> 12, (rest >> i / 8 % 4 * 3 & 7) << 8 | b.bytes[2 + i / 8], rest >> 15 != 0, i);
+}
+
+/// The block's scale is spread over the top 4 bits of the four words of factors.
+float iq1_m(Block b, int i) {
+  uint32_t scale = 0;
+  for (int part = 0; part < 4; ++part) scale |= b.word(48 + 2 * part) >> 12 << 4 * part;
+  const int rest = b.field(32, 4, 1, i / 8);
+  const uint32_t factor = b.word(48 + i / 64 * 2) >> i / 16 % 4 * 3;
+  return iq1(float16_to_float(scale), factor, (rest & 7) << 8 | b.bytes[i / 8], rest >= 8, i);
+}
+
 struct Format {
   std::string_view name;
   int elements;
@@ -114,6 +179,13 @@ constexpr Format kFormats[] = {
      [](Block b, int i) { return scale_and_shift(b, i, b.field(16, 1, 32, i) << 4 | b.field(48, 4, 32, i)); }},
     {"gguf:q6_k", 256, 210, q6_k},
     {"gguf:q8_k", 256, 292, [](Block b, int i) { return times(b.single(0), b.signed_byte(4 + i)); }},
+    {"gguf:iq1_s", 256, 50, iq1_s},
+    {"gguf:iq1_m", 256, 56, iq1_m},
+    {"gguf:iq2_xxs", 256, 66, iq2_xxs},
+    {"gguf:iq2_xs", 256, 74, iq2_xs},
+    {"gguf:iq2_s", 256, 82, iq2_s},
+    {"gguf:iq3_xxs", 256, 98, iq3_xxs},
+    {"gguf:iq3_s", 256, 110, iq3_s},
     {"gguf:iq4_nl", 32, 18, [](Block b, int i) { return times(b.half(0), nonlinear_level(b.field(2, 4, 16, i))); }},
     {"gguf:iq4_xs", 256, 136, iq4_xs},
     {"gguf:tq1_0", 256, 54, tq1_0},

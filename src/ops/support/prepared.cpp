@@ -30,7 +30,8 @@ Slot* slot_of(const Operation& operation) {
 }  // namespace
 
 Operation with_prepared_slot(Operation operation) {
-  if (operation.domain != kMlDomain) return operation;
+  const bool has_patterns = operation.is("RegexFullMatch") || operation.type == "Tokenizer";
+  if (operation.domain != kMlDomain && !has_patterns) return operation;
   auto* slot = new Slot;
   operation.set(kSlotName, Tensor::borrow(DType::UInt8, {0}, nullptr, std::shared_ptr<Slot>(slot, SlotDeleter{slot})));
   return operation;
