@@ -19,6 +19,7 @@ const std::map<std::string, OptimizationLevel>& levels() {
 // The session's options as they are typed.
 struct SessionWords {
   std::string level = "all";
+  std::string precision;
   std::vector<std::string> providers;
   std::vector<std::string> config;
 };
@@ -33,6 +34,7 @@ void add_entry(std::map<std::string, std::string>& entries, const std::string& e
 void read_session_words(const SessionWords& words, SessionOptions& options) {
   options.level = levels().at(words.level);
   for (const std::string& entry : words.config) add_entry(options.config, entry, "--config");
+  if (!words.precision.empty()) options.config["tenspeed.precision"] = words.precision;
   for (const std::string& word : words.providers) {
     if (word.find('=') == std::string::npos) {
       options.providers.push_back({word});
@@ -65,6 +67,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->check(CLI::IsMember({"auto", "json", "text"}));
   command.add_option("--level", words.level, "How much to optimise; all by default")
       ->check(CLI::IsMember({"none", "basic", "extended", "layout", "all"}));
+  command.add_option("--precision", words.precision, "Of the factors in matrix products; fp32 by default")
+      ->check(CLI::IsMember({"fp32", "bf16"}));
   command.add_option("--threads", arguments.session.threads, "The most threads to use; 0, the default, for one a core")
       ->check(CLI::Range(0, 1 << 16).description(""));
   add_repeated(command, "--provider", "NAME|KEY=VALUE", words.providers,

@@ -158,8 +158,13 @@ std::string report_tables(const Report& report) {
   }
   Table copies("lll", {"Copied value", "From", "To"});
   for (const Report::Copy& copy : report.copies) copies.add({copy.value, copy.from, copy.to});
+  const auto with_reason = [](const std::string& fact, const std::string& reason) {
+    return without_controls(reason.empty() ? fact : format("{} ({})", fact, reason));
+  };
   return providers.text() + nodes.text() + copies.text() +
-         format("Instruction set: {}; threads: {}\n", report.instruction_set, report.threads);
+         format("Instruction set: {}; threads: {}; precision: {}; cache: {}\n", report.instruction_set, report.threads,
+                with_reason(report.precision, report.precision_reason),
+                with_reason(report.cache.status, report.cache.reason));
 }
 
 }  // namespace

@@ -29,6 +29,10 @@ struct SessionOptions {
   std::vector<ProviderChoice> providers;
   /// Config entries, such as "tenspeed.strict".
   std::map<std::string, std::string> config;
+  /// Records the load and each run, until `Session::end_profiling` or the session's end writes them as a Chrome trace.
+  bool enable_profiling = false;
+  /// The trace's path is this, then "_", the date and time, and ".json".
+  std::string profile_file_prefix = "onnxruntime_profile_";
 };
 
 /// One kernel's share of a run. The text lasts only as long as the callback.
@@ -37,6 +41,8 @@ struct StepTime {
   std::string_view op;
   std::string_view kernel;
   double seconds = 0;
+  /// The multiplications and additions that the matrix products in its operators stand for, whatever the algorithm.
+  double flops = 0;
 };
 
 struct RunOptions {

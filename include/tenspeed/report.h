@@ -36,13 +36,22 @@ struct Report {
     std::string name;
     int64_t rewrites = 0;
   };
+  struct Cache {
+    /// "off", "hit", "miss" (an entry was written) or "failed" (none could be).
+    std::string status = "off";
+    std::string reason;  ///< why it was no hit
+    std::string path;    ///< of the entry
+  };
 
   std::string instruction_set;
+  std::string precision = "fp32";  ///< that the CPU's matrix products use
+  std::string precision_reason;    ///< why it is not the one that was asked for
   int threads = 1;
   std::vector<Provider> providers;  ///< all that were asked for, in order, and the CPU
   std::vector<Pass> passes;
   std::vector<Node> nodes;
   std::vector<Copy> copies;
+  Cache cache;
 };
 
 /// A JSON object with the fields above as its keys.

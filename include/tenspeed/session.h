@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -46,6 +47,11 @@ class Session {
   std::vector<Value> run(std::span<const Feed> feeds, std::span<const std::string_view> output_names = {},
                          const RunOptions* options = nullptr) const;
   std::vector<Value> run(std::initializer_list<Feed> feeds) const { return run({feeds.begin(), feeds.size()}); }
+
+  /// Writes the trace, stops recording and returns the file's path. Returns "" if it is not recording.
+  std::string end_profiling() const;
+  /// When recording began, in nanoseconds since 1970; 0 without `enable_profiling`.
+  uint64_t profiling_start_time_ns() const;
 
  private:
   class Impl;

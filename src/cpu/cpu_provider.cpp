@@ -23,6 +23,12 @@ class Cpu final : public CpuProvider {
   std::optional<std::string> refuse(const Node& /*node*/) const override { return std::nullopt; }
   KernelPtr strided_copy() override { return make_copy_kernel(kernels_); }
   void finish_compiling() override { weights_ = {}; }
+  WeightStore& weights() override { return weights_; }
+
+  PrecisionInUse precision() const override {
+    if (options_.precision == Precision::Fp32) return {};
+    return {Precision::Fp32, format("the {} kernels have no bfloat16 products", kernels_.name)};
+  }
 
   std::vector<KernelPtr> compile(std::span<const Node* const> partition) override {
     std::vector<KernelPtr> kernels;

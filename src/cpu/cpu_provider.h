@@ -3,11 +3,20 @@
 #include <memory>
 #include <string_view>
 
+#include "cpu/weight_store.h"
 #include "runtime/provider.h"
 
 namespace tenspeed::cpu {
 
 constexpr std::string_view kProviderName = "CPUExecutionProvider";
+
+/// Of the factors in matrix products. Sums are always float32.
+enum class Precision { Fp32, Bf16 };
+
+struct PrecisionInUse {
+  Precision precision = Precision::Fp32;
+  std::string reason = {};  ///< why it is not the one that was asked for
+};
 
 struct ProviderOptions {
   /// Whether every node gets its plain kernel, which is the oracle for the tuned ones.
@@ -16,12 +25,16 @@ struct ProviderOptions {
   std::string isa = {};
   /// For packing weights.
   int threads = 1;
+  Precision precision = Precision::Fp32;
 };
 
 class CpuProvider : public Provider {
  public:
   /// "avx512", "avx2" or "baseline".
   virtual std::string_view instruction_set() const = 0;
+  virtual PrecisionInUse precision() const = 0;
+  /// Emptied by `finish_compiling`.
+  virtual WeightStore& weights() = 0;
 };
 
 std::unique_ptr<CpuProvider> make_provider(const ProviderOptions& options);

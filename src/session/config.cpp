@@ -32,14 +32,17 @@ Config parse_config(const std::map<std::string, std::string>& entries) {
       config.plain_kernels = parse_switch(key, value);
     } else if (key == "tenspeed.isa") {
       config.isa = value;
+    } else if (key == "tenspeed.precision") {
+      require(value == "fp32" || value == "bf16", "config entry '{}' must be fp32 or bf16, got '{}'", key, value);
+      config.precision = value == "bf16" ? cpu::Precision::Bf16 : cpu::Precision::Fp32;
     } else if (key == "tenspeed.disable_passes") {
       config.disabled_passes = parse_names(value);
     } else if (key == "session.model_external_initializers_file_folder_path") {
       config.external_data_folder = value;
     } else {
       require(!key.starts_with("tenspeed."),
-              "config entry '{}' is unknown; expected tenspeed.strict, tenspeed.plain_kernels, tenspeed.isa or "
-              "tenspeed.disable_passes",
+              "config entry '{}' is unknown; expected tenspeed.strict, tenspeed.plain_kernels, tenspeed.isa, "
+              "tenspeed.precision or tenspeed.disable_passes",
               key);
     }
   }

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "cpu/cpu_provider.h"
+
 namespace tenspeed {
 
 /// The config entries that the engine knows.
@@ -11,6 +13,7 @@ struct Config {
   bool strict = false;
   bool plain_kernels = false;
   std::string isa;
+  cpu::Precision precision = cpu::Precision::Fp32;
   std::vector<std::string> disabled_passes;
   std::string external_data_folder;
 };

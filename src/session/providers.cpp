@@ -72,6 +72,9 @@ std::vector<std::unique_ptr<Provider>> create_providers(const std::vector<Provid
   if (!is_listed(cpu::kProviderName)) report.providers.push_back({std::string(cpu::kProviderName)});
   std::unique_ptr<cpu::CpuProvider> last = cpu::make_provider(cpu_options);
   report.instruction_set = last->instruction_set();
+  const cpu::PrecisionInUse in_use = last->precision();
+  report.precision = in_use.precision == cpu::Precision::Bf16 ? "bf16" : "fp32";
+  report.precision_reason = in_use.reason;
   providers.push_back(std::move(last));
   return providers;
 }

@@ -9,7 +9,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report::Refusal, provider, reason)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report::Node, name, op, provider, kernel, sources, refusals)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report::Copy, value, from, to)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report::Pass, name, rewrites)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, instruction_set, threads, providers, passes, nodes, copies)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report::Cache, status, reason, path)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Report, instruction_set, precision, precision_reason, threads, providers, passes,
+                                   nodes, copies, cache)
 
 std::string to_json(const Report& report) {
   return nlohmann::json(report).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);

@@ -105,8 +105,8 @@ class Session::Impl {
     const Config config = parse_config(options.config);
     const Logger logger(options.log_severity);
     report.threads = thread_count(options.threads);
-    providers_ =
-        create_providers(options.providers, {config.plain_kernels, config.isa, report.threads}, config.strict, report);
+    const cpu::ProviderOptions cpu_options{config.plain_kernels, config.isa, report.threads, config.precision};
+    providers_ = create_providers(options.providers, cpu_options, config.strict, report);
     for (const Report::Provider& provider : report.providers) {
       if (!provider.reason.empty()) logger.log(Severity::Info, "{} is passed over: {}", provider.name, provider.reason);
     }

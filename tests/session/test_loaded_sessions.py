@@ -48,7 +48,10 @@ def test_the_report_explains_a_missing_provider_and_a_fused_node():
     for node, name in zip(model.graph.node, ["product", "bias", "relu"], strict=True):
         node.name = name
     report = session(model, providers=["QNNExecutionProvider"], config={"tenspeed.isa": "baseline"}).report()
-    assert set(report) == {"instruction_set", "threads", "providers", "passes", "nodes", "copies"}
+    assert set(report) == {
+        *("instruction_set", "precision", "precision_reason", "threads"),
+        *("providers", "passes", "nodes", "copies", "cache"),
+    }
     assert (report["instruction_set"], report["copies"]) == ("baseline", [])
     missing, cpu = report["providers"]
     assert not missing["available"] and "no such provider" in missing["reason"]
@@ -79,6 +82,7 @@ def test_strict_mode_refuses_a_missing_provider_but_not_the_cpu_alone(key):
         ({"tenspeed.strikt": "1"}, "'tenspeed.strikt' is unknown; expected tenspeed.strict"),
         ({"tenspeed.strict": "yes"}, "must be 0 or 1, got 'yes'"),
         ({"tenspeed.isa": "sse9"}, "must be one of baseline, avx2, avx512, got 'sse9'"),
+        ({"tenspeed.precision": "fp16"}, "must be fp32 or bf16, got 'fp16'"),
     ],
 )
 def test_a_bad_config_entry_is_explained(config, message):
@@ -91,3 +95,10 @@ def test_the_environment_caps_the_instruction_set_unless_the_session_does(monkey
     monkeypatch.setenv("TENSPEED_ISA", "baseline")
     assert session(NEGATE).report()["instruction_set"] == "baseline"
     assert session(NEGATE, config={"tenspeed.isa": "avx512"}).report()["instruction_set"] == best
+
+
+def test_the_report_says_why_a_precision_is_not_used():
+    report = session(NEGATE).report()
+    assert (report["precision"], report["precision_reason"]) == ("fp32", "")
+    report = session(NEGATE, config={"tenspeed.precision": "bf16", "tenspeed.isa": "baseline"}).report()
+    assert report["precision"] == "fp32" and "bfloat16" in report["precision_reason"]

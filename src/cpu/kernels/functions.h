@@ -31,6 +31,7 @@ Like<decltype(Kernels::patch_sum)> patch_sum;
 Like<decltype(Kernels::patch_sum_of_squares)> patch_sum_of_squares;
 Like<decltype(Kernels::weighted_sum)> weighted_sum;
 Like<decltype(Kernels::copy)> copy;
+Like<decltype(Kernels::multiply_add_in_registers)> multiply_add_in_registers;
 
 /// Instantiated for tiles of 2 and 4.
 template <int kTile>

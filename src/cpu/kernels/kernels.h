@@ -174,6 +174,9 @@ struct Kernels {
   /// Copies a block of 4-byte elements, bit for bit, between any strides.
   void (*copy)(const float* source, int64_t source_pitch, int64_t source_step, float* target, int64_t target_pitch,
                int64_t target_step, int64_t rows, int64_t columns);
+
+  /// Runs at the core's peak rate. Returns the number of floating-point operations done.
+  int64_t (*multiply_add_in_registers)(int64_t turns);
 };
 
 // clang-format off

@@ -32,6 +32,7 @@ constinit const Kernels kKernels{
     .patch_sum_of_squares = patch_sum_of_squares,
     .weighted_sum = weighted_sum,
     .copy = copy,
+    .multiply_add_in_registers = multiply_add_in_registers,
 };
 
 }  // namespace tenspeed::cpu::TENSPEED_ISA
