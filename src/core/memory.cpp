@@ -1,27 +1,39 @@
 #include "core/memory.h"
 
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include <atomic>
 #include <cstdint>
 #include <cstdlib>
 
-#include "core/check.h"
+#include "core/address_sanitizer.h"
+#include "core/memory_limit.h"
 
 namespace tenspeed {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+// Threads would contend for the counter over smaller blocks, which hardly add to it.
+constexpr size_t kLeastCounted = 4096;
 
-[[noreturn]] void out_of_memory(size_t bytes) {
-  fail(ErrorCode::RuntimeException, "out of memory: cannot allocate {} bytes", bytes);
+std::atomic<size_t> bytes_in_use = 0;
+
+void uncount(size_t bytes) {
+  if (bytes >= kLeastCounted) bytes_in_use -= bytes;
 }
 
-// The system may grant more than it has, and kill the process when the pages are touched.
-void refuse_more_than_the_machine_has(size_t bytes) {
-  static const size_t physical =
-      static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  if (bytes > physical) out_of_memory(bytes);
+void count(size_t bytes) {
+  if (bytes < kLeastCounted) return;
+  const size_t limit = memory_limit();
+  size_t before = bytes_in_use;
+  do {
+    if (bytes > limit - before) fail_out_of_memory(bytes);
+  } while (!bytes_in_use.compare_exchange_weak(before, before + bytes));
+}
+
+[[noreturn]] void refused_by_the_system(size_t bytes) {
+  uncount(bytes);
+  fail_out_of_memory(bytes);
 }
 
 void* align_up(void* address, size_t alignment) {
@@ -31,23 +43,32 @@ void* align_up(void* address, size_t alignment) {
 }  // namespace
 
 std::shared_ptr<void> allocate(size_t bytes) {
-  refuse_more_than_the_machine_has(bytes);
+  count(bytes);
   // Aligning by hand keeps small blocks in malloc's per-thread cache, which aligned_alloc bypasses.
   void* block = std::malloc(bytes + kAlignment);
-  if (block == nullptr) out_of_memory(bytes);
-  return {align_up(block, kAlignment), [block](void*) { std::free(block); }};
+  if (block == nullptr) refused_by_the_system(bytes);
+  void* aligned = align_up(block, kAlignment);
+  set_accessible(block, bytes + kAlignment, false);
+  set_accessible(aligned, bytes, true);
+  return {aligned, [block, bytes](void*) {
+            std::free(block);
+            uncount(bytes);
+          }};
 }
 
 std::shared_ptr<void> allocate_pages(size_t bytes) {
-  if (bytes < kHugePage / 2) return allocate(bytes);
-  refuse_more_than_the_machine_has(bytes);
+  if (bytes < kHugePage / 2 || kAddressSanitizer) return allocate(bytes);
+  count(bytes);
   const size_t length = bytes + 2 * kHugePage;
   void* block = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (block == MAP_FAILED) out_of_memory(bytes);
+  if (block == MAP_FAILED) refused_by_the_system(bytes);
 #ifdef MADV_HUGEPAGE
   madvise(block, length, MADV_HUGEPAGE);
 #endif
-  return {align_up(block, kHugePage), [block, length](void*) { munmap(block, length); }};
+  return {align_up(block, kHugePage), [block, length, bytes](void*) {
+            munmap(block, length);
+            uncount(bytes);
+          }};
 }
 
 }  // namespace tenspeed

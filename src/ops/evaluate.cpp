@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/convert.h"
+#include "core/memory_limit.h"
 #include "ops/call.h"
 #include "ops/inference.h"
 
@@ -70,6 +71,18 @@ void run_kernel(const Schema& schema, const Operation& operation, std::span<cons
   schema.compute(call);
 }
 
+/// The characters of strings are not in their tensor's block, so repeating a long one escapes the count of memory.
+void require_memory_for_repeats(std::span<const Value* const> inputs, int64_t strings) {
+  size_t longest = 0;
+  int64_t most = 0;
+  for (const Value* input : inputs) {
+    if (input == nullptr || input->dtype() != DType::String) continue;
+    most = std::max(most, input->tensor().size());
+    for (const std::string& text : input->tensor().span<std::string>()) longest = std::max(longest, text.size());
+  }
+  if (strings > most) require_memory(strings - most, longest);
+}
+
 void copy_views(const Schema& schema, const Inference& facts, const Tensor& source, std::span<Value> outputs) {
   for (size_t i = 0; i < outputs.size(); ++i) {
     Tensor& output = outputs[i].tensor();
@@ -122,6 +135,7 @@ std::vector<Value> evaluate(const Operation& operation, std::span<const Value* c
     const TypeInfo& type = facts.get().output(i);
     const std::optional<Shape> shape = type.dims ? to_shape(*type.dims) : std::nullopt;
     require(shape.has_value(), "the inputs do not determine the shape of output {}", i);
+    if (type.dtype == DType::String) require_memory_for_repeats(inputs, element_count(*shape));
     outputs[i] = Tensor(type.dtype, *shape);
   }
   compute_into(schema, facts.get(), inputs, outputs);

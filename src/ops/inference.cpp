@@ -8,6 +8,11 @@
 namespace tenspeed {
 namespace {
 
+// A Gather of a tensor by itself doubles its rank, so a short chain of them would fill the memory with sizes.
+constexpr size_t kMostAxes = 1024;
+// A list of sizes is longest for Split, which has an output for each.
+constexpr int64_t kMostListedSizes = int64_t{1} << 20;
+
 bool holds_integers(DType dtype) { return is_integer(dtype) || dtype == DType::Bool; }
 
 /// The number of elements, if the contents of such a tensor can be tracked.
@@ -51,6 +56,8 @@ std::optional<Dims> Inference::contents(size_t i) const {
   const std::optional<size_t> length = tracked_length(input);
   const bool is_constant = inputs_[i].constant != nullptr || inputs_[i].tensor != nullptr;
   if (is_constant && (length || (holds_integers(input.dtype) && schema_of(op).shape_inputs.contains(i)))) {
+    require(constant(i)->size() <= kMostListedSizes, "input {} must list at most {} values, got {}", i,
+            kMostListedSizes, *constant(i));
     return to_dims(to_ints(*constant(i)));
   }
   if (length) return Dims(*length, Dim::unknown());
@@ -67,6 +74,7 @@ void Inference::set_dtype(size_t i, DType dtype) {
 }
 
 void Inference::set_dims(size_t i, Dims dims) {
+  require(dims.size() <= kMostAxes, "a tensor may have at most {} axes, got {}", kMostAxes, dims.size());
   if (i < outputs_.size()) outputs_[i].dims = std::move(dims);
 }
 

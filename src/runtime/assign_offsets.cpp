@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "core/address_sanitizer.h"
 #include "core/check.h"
 #include "core/memory.h"
 #include "runtime/schedule.h"
@@ -104,7 +105,8 @@ class OffsetAssigner {
   RangeAllocator& allocator(BufferId id) { return allocators_[schedule_.buffers[id].memory]; }
 
   size_t padded_size(BufferId id) const {
-    return round_up(static_cast<int64_t>(std::max<size_t>(schedule_.buffers[id].bytes, 1)), kAlignment);
+    constexpr size_t kGap = kAddressSanitizer ? kAlignment : 0;
+    return round_up(static_cast<int64_t>(std::max<size_t>(schedule_.buffers[id].bytes, 1)), kAlignment) + kGap;
   }
 
   /// Visits the outermost arena buffers that the task touches, some perhaps twice.

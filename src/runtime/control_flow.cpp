@@ -207,13 +207,16 @@ class BatchedScan final : public Scan {
     RunResources& resources = executors[0].resources();
     const Inputs inputs = all_inputs.subspan(1);
     const auto [batch, longest] = checked_sizes(inputs);
-    const Shape lengths = all_inputs[0] != nullptr ? to_ints(all_inputs[0]->tensor()) : Shape(batch, longest);
-    require(std::ssize(lengths) == batch, "sequence_lens must have {} entries, got {}", batch, lengths.size());
+    const Tensor* lengths = all_inputs[0] != nullptr ? &all_inputs[0]->tensor() : nullptr;
+    if (lengths != nullptr) {
+      require(is_integer(lengths->dtype()) && lengths->size() == batch, "sequence_lens must be {} integers, got {}",
+              batch, *lengths);
+    }
     std::vector<Value> slices(own_inputs_);
     std::vector<const Value*> entry_inputs(inputs.begin(), inputs.end());
     std::vector<Value> entry_outputs(outputs.size());
     for (int64_t entry = 0; entry < batch; ++entry) {
-      const int64_t length = lengths[entry];
+      const int64_t length = lengths != nullptr ? int_at(*lengths, entry) : longest;
       require(length >= 1 && length <= longest, "a sequence length must be 1 to {}, got {}", longest, length);
       for (size_t i = 0; i < own_inputs_; ++i) {
         const Tensor slice = slice_of(inputs[i]->tensor(), 0, entry, resources);
@@ -272,7 +275,8 @@ class SequenceMap final : public NestedPrograms {
         body.set_input(i, input.is_tensor() ? input : input.items()[index]);
       }
       run_body(body, inputs);
-      for (size_t i = 0; i < outputs.size(); ++i) results[i].push_back(body.output(i));
+      // Sequences of sequences could nest deeper with each turn of a Loop, until freeing them overflows the stack.
+      for (size_t i = 0; i < outputs.size(); ++i) results[i].emplace_back(body.output(i).tensor());
       body.finish();
     }
     for (size_t i = 0; i < outputs.size(); ++i) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "core/address_sanitizer.h"
 #include "core/check.h"
 #include "runtime/control_flow.h"
 
@@ -11,6 +12,19 @@ namespace {
 
 // For each segment. Planning is cheap, so this need only cover the few shapes that a program alternates between.
 constexpr size_t kMostPlans = 8;
+
+/// Under AddressSanitizer, the only parts of the arena that a call may touch are its own buffers.
+void set_buffers_accessible(const Plan& plan, const Plan::Call& call, std::span<std::byte* const> bases,
+                            bool accessible) {
+  for (size_t i = call.first_input; kAddressSanitizer && i <= call.workspace; ++i) {
+    BufferId id = plan.addresses[i].buffer;
+    if (id == kNone) continue;
+    if (plan.buffers[id].parent != kNone) id = plan.buffers[id].parent;
+    const Buffer& buffer = plan.buffers[id];
+    if (buffer.kind == Buffer::Kind::Arena && buffer.memory == kHost)
+      set_accessible(bases[id], buffer.bytes, accessible);
+  }
+}
 
 }  // namespace
 
@@ -118,7 +132,9 @@ void Executor::run_plan(ReadyPlan& ready) {
   for (const Plan::Call& call : plan.calls) {
     const Frame frame{pointers + call.first_input, pointers + call.first_output, pointers[call.workspace],
                       resources_.stream(call.memory)};
+    set_buffers_accessible(plan, call, ready.bases, true);
     run_step(*call.step, call.kernel, [&] { call.run(frame); });
+    set_buffers_accessible(plan, call, ready.bases, false);
   }
   // Queued work may still use memory that is about to be released, or that the next plan moves.
   resources_.synchronize();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/address_sanitizer.h"
 #include "core/check.h"
 #include "core/memory.h"
 
@@ -28,6 +29,7 @@ std::byte* RunResources::arena(MemoryId memory, size_t bytes) {
     const size_t size = arena.bytes == 0 ? bytes : bytes + bytes / 4;
     arena = {};
     arena = {memory == kHost ? allocate_pages(size) : allocate(memory, size), size};
+    if (memory == kHost) set_accessible(arena.data.get(), size, false);
   }
   return static_cast<std::byte*>(arena.data.get());
 }
@@ -40,6 +42,7 @@ std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
   // Enough for a large decoder's whole cache. Values beyond it are merely allocated anew.
   constexpr size_t kMostLent = 256;
   // With four sizes to a doubling, a value that grows leaves few blocks behind that nothing will fit again.
+  const size_t wanted = bytes;
   bytes = round_up(static_cast<int64_t>(bytes),
                    static_cast<int64_t>(std::max<size_t>(std::bit_floor(bytes) / 4, kAlignment)));
   std::vector<Block>& lent = memories_[memory].lent;
@@ -50,6 +53,10 @@ std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
   } else {
     if (lent.size() == kMostLent) lent.erase(lent.begin());
     lent.push_back({allocate(memory, bytes), bytes});
+  }
+  if (memory == kHost) {
+    set_accessible(lent.back().data.get(), bytes, false);
+    set_accessible(lent.back().data.get(), wanted, true);
   }
   return lent.back().data;
 }

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/address_sanitizer.h"
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/memory_limit.h"
 #include "ops/evaluate.h"
 #include "ops/inference.h"
 
@@ -192,7 +194,7 @@ class Scheduler {
     constexpr size_t kBlockBytes = 2048;
     constexpr int64_t kWidestElement = 16;
     const size_t bytes = round_up(element_count(shape) * static_cast<int64_t>(size_of(dtype)), kWidestElement);
-    if (bytes > kBlockBytes / 4) return {dtype, shape};
+    if (bytes > kBlockBytes / 4 || kAddressSanitizer) return {dtype, shape};
     if (!block_ || block_used_ + bytes > kBlockBytes) {
       block_ = allocate(kBlockBytes);
       block_used_ = 0;
@@ -218,6 +220,8 @@ class Scheduler {
     const bool must_be_dense = options_.memories[step.memory].dense_only;
     SmallVector<int64_t, 4> offsets;
     for (size_t i = 0; i < outputs_.size(); ++i) {
+      // A broadcast view takes no memory, but one that could never be stored would keep its reader busy for ever.
+      if (step.memory == kHost) require_memory(outputs_[i].size(), size_of(outputs_[i].dtype));
       View view{tensor(source).operand.strides, tensor(source).offset};
       if (outputs_[i].size() == 0) {
         view = {dense_strides(outputs_[i].shape), 0};

@@ -39,7 +39,7 @@ void batch_norm_shapes(Inference& node) {
 
 void batch_norm(Call& call) {
   const Tensor& input = call.input(0);
-  const int64_t batch = input.shape()[0];
+  const int64_t batch = input.size() == 0 ? 0 : input.shape()[0];
   const int64_t channels = call.input(1).size();
   const int64_t area = input.size() == 0 ? 0 : input.size() / batch / channels;
   const bool trains = call.op.opset < 14 ? call.output_count() > 1 : call.op.get_bool("training_mode");

@@ -3,6 +3,7 @@
 #include <limits>
 #include <vector>
 
+#include "core/memory_limit.h"
 #include "ops/registry.h"
 #include "ops/support/expect.h"
 #include "ops/support/window_attributes.h"
@@ -59,6 +60,7 @@ std::vector<BinSamples> sample_axis(const Operation& op, T from, T to, int64_t b
   const int64_t ratio = op.get_int("sampling_ratio", 0);
   const T count = ratio > 0 ? static_cast<T>(ratio) : std::max<T>(std::ceil(bin_size), 0);
   require(count <= kMostSamplesPerBin, "the region from {} to {} is too large", from, to);
+  require_memory(bins, sizeof(BinSamples) + static_cast<size_t>(count) * sizeof(Between));
   std::vector<BinSamples> samples(bins, {{}, static_cast<int64_t>(count)});
   for (int64_t bin = 0; bin < bins && size > 0; ++bin) {
     for (int64_t i = 0; i < samples[bin].count; ++i) {

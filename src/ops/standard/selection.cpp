@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/memory_limit.h"
 #include "ops/registry.h"
 #include "ops/support/elements.h"
 #include "ops/support/rows.h"
@@ -121,6 +122,7 @@ void unique(Call& call) {
   const Slices slices(call);
   bool (*before)(const Slices&, int64_t, int64_t) = nullptr;
   dispatch(kComparable, slices.tensor.dtype(), [&]<class T>() { before = slice_sorts_before<T>; });
+  require_memory(slices.span.size, 6 * sizeof(int64_t));  // even an empty tensor's slices are listed
   std::vector<int64_t> order(slices.span.size);
   std::iota(order.begin(), order.end(), 0);
   std::stable_sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return before(slices, a, b); });

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/memory_limit.h"
 #include "ops/registry.h"
 #include "ops/support/elements.h"
 #include "ops/support/indices.h"
@@ -68,6 +69,8 @@ Shape part_sizes(const Tensor* split, int64_t size) {
   }
   const int64_t part = split != nullptr ? int_at(*split) : 1;
   require(part > 0, "the size of the parts must be positive, got {}", part);
+  // An empty tensor may have any number of parts. Each takes about as much again for its block.
+  require_memory(size / part, 2 * sizeof(Value));
   Shape sizes(size / part, part);
   if (size % part != 0) sizes.push_back(size % part);
   return sizes;

@@ -117,11 +117,18 @@ void string_normalizer(Call& call) {
   call.set_output(0, Tensor::of(shape, kept));
 }
 
+constexpr auto kConcatenate = [](const std::string& a, const std::string& b) {
+  // A few dozen nodes that each double a string would fill the memory.
+  constexpr size_t kMostBytes = size_t{1} << 26;
+  require(a.size() + b.size() <= kMostBytes, "a joined string may have at most {} bytes, got {}", kMostBytes,
+          a.size() + b.size());
+  return a + b;
+};
+
 }  // namespace
 
 void register_strings(OpRegistry& ops) {
-  ops.add("StringConcat",
-          binary(20, TypeList<std::string>(), [](const std::string& a, const std::string& b) { return a + b; }));
+  ops.add("StringConcat", binary(20, TypeList<std::string>(), kConcatenate));
   ops.add("StringSplit", {.since = 20,
                           .outputs = {2},
                           .attributes = "delimiter maxsplit",

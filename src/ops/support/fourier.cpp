@@ -4,6 +4,8 @@
 #include <numbers>
 #include <utility>
 
+#include "core/memory_limit.h"
+
 namespace tenspeed {
 namespace {
 
@@ -16,6 +18,8 @@ std::complex<double> clockwise_turn(size_t numerator, size_t denominator) {
 FourierTransform::FourierTransform(int64_t length) {
   const auto n = static_cast<size_t>(length);
   const size_t padded = std::has_single_bit(n) ? n : std::bit_ceil(2 * n - 1);
+  // The tables and the signal are at most four arrays of that length.
+  require_memory(static_cast<int64_t>(padded), 4 * sizeof(Signal::value_type));
   roots_.resize(padded / 2);
   for (size_t i = 0; i < roots_.size(); ++i) roots_[i] = clockwise_turn(i, padded);
   if (padded == n) return;

@@ -6,6 +6,7 @@
 
 #include "core/check.h"
 #include "core/convert.h"
+#include "core/memory_limit.h"
 #include "ops/support/expect.h"
 
 namespace tenspeed {
@@ -145,7 +146,9 @@ ResizeTaps tabulate(const Operation& operation, const Settings& settings, const 
   const double cubic_a = operation.get_float("cubic_coeff_a", -0.75F);
   const double narrowing = operation.get_bool("antialias") ? std::min(axis.scale, 1.0) : 1;
   if (interpolates) taps.width = 2 * whole_size(std::ceil((settings.mode == Mode::Cubic ? 2 : 1) / narrowing));
-  taps.sources.resize(element_count({axis.output, taps.width}));
+  const int64_t count = element_count({axis.output, taps.width});
+  require_memory(count, sizeof(int64_t) + sizeof(double));
+  taps.sources.resize(count);
   taps.weights.resize(taps.sources.size(), 1);
   if (taps.identity) std::iota(taps.sources.begin(), taps.sources.end(), 0);
   for (int64_t i = 0; i < axis.output && !taps.identity; ++i) {
