@@ -44,13 +44,37 @@ Value map_from_python(nb::handle object, const DeclaredType& type, Borrowed& bor
   return Value::map(std::move(keys), std::move(values));
 }
 
-nb::object map_to_python(const Value& map) {
-  const nb::object keys = array_from_tensor(map.map_keys()).attr("tolist")();
-  const nb::object values = array_from_tensor(map.map_values()).attr("tolist")();
-  nb::dict result;
-  for (size_t i = 0; i < nb::len(keys); ++i) result[keys[i]] = values[i];
-  return result;
+nb::list list_from_vector(const Tensor& vector) {
+  if (vector.dtype() != DType::Int64) return nb::list(array_from_tensor(vector).attr("tolist")());
+  nb::list items;
+  for (const int64_t item : vector.span<int64_t>()) items.append(item);
+  return items;
 }
+
+/// ZipMap gives many small maps of floats with the same keys, which are converted once.
+class MapConverter {
+ public:
+  nb::object operator()(const Value& map) {
+    const Tensor& values = map.map_values();
+    if (map.map_keys().raw() != converted_ || values.size() != std::ssize(keys_)) {
+      converted_ = map.map_keys().raw();
+      keys_.clear();
+      for (const nb::handle key : list_from_vector(map.map_keys())) keys_.push_back(nb::borrow(key));
+    }
+    nb::dict result;
+    if (values.dtype() == DType::Float32) {
+      for (size_t i = 0; i < keys_.size(); ++i) result[keys_[i]] = nb::float_(double{values.data<float>()[i]});
+    } else {
+      const nb::list items = list_from_vector(values);
+      for (size_t i = 0; i < keys_.size(); ++i) result[keys_[i]] = items[i];
+    }
+    return result;
+  }
+
+ private:
+  const void* converted_ = nullptr;
+  std::vector<nb::object> keys_;
+};
 
 }  // namespace
 
@@ -76,11 +100,14 @@ nb::object value_to_python(const Value& value) {
       return array_from_tensor(value.tensor());
     case ValueKind::Sequence: {
       nb::list items;
-      for (const Value& item : value.items()) items.append(value_to_python(item));
+      MapConverter convert_map;
+      for (const Value& item : value.items()) {
+        items.append(item.kind() == ValueKind::Map ? convert_map(item) : value_to_python(item));
+      }
       return items;
     }
     case ValueKind::Map:
-      return map_to_python(value);
+      return MapConverter()(value);
     case ValueKind::None:
       break;
   }

@@ -17,6 +17,7 @@ struct Lowering {
 
 KernelPtr lower_attention(const Node& node, const Lowering& lowering);
 KernelPtr lower_channel_norm(const Node& node, const Lowering& lowering);
+KernelPtr lower_classical(const Node& node, const Lowering& lowering);
 KernelPtr lower_concat(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv_transpose(const Node& node, const Lowering& lowering);

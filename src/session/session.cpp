@@ -43,6 +43,13 @@ struct Runner {
   std::vector<const Value*> given;
 };
 
+/// As ZipMap makes. A map gives only read access to its tensors, so those may be shared.
+bool is_sequence_of_owned_maps(const Value& value) {
+  return value.kind() == ValueKind::Sequence && std::ranges::all_of(value.items(), [](const Value& item) {
+           return item.kind() == ValueKind::Map && item.map_keys().owner() && item.map_values().owner();
+         });
+}
+
 }  // namespace
 
 class Session::Impl {
@@ -178,6 +185,7 @@ class Session::Impl {
     // The caller may write to an output, so one that shares memory with a feed, a constant or another is copied.
     for (Value& result : results) {
       if (result.is_tensor()) runner.resources.give_away(result.tensor().owner());
+      if (is_sequence_of_owned_maps(result)) continue;
       if (!result.is_tensor() || result.tensor().owner().use_count() != 1) result = result.clone();
     }
     return results;

@@ -218,3 +218,46 @@ def test_tables_that_do_not_fit_are_refused(op, inputs, attributes, message):
 def test_maps(given, result, op, x):
     model = parse(f"({given} x) => ({result} y) {{ y = ai.onnx.ml.{op}(x) }}")
     assert_same(run_at_every_level(model, x=x), run_in_ort(model, x=x))
+
+
+MANY = normal(20011, 4)
+STUMPS = {
+    "nodes_treeids": [0, 0, 0, 1, 1, 1],
+    "nodes_nodeids": [0, 1, 2] * 2,
+    "nodes_featureids": [0, 0, 0, 3, 0, 0],
+    "nodes_modes": ["BRANCH_LEQ", "LEAF", "LEAF"] * 2,
+    "nodes_values": [0.1] * 6,
+    "nodes_truenodeids": [1] * 6,
+    "nodes_falsenodeids": [2] * 6,
+    "class_treeids": [0, 0, 1, 1],
+    "class_nodeids": [1, 2] * 2,
+    "class_ids": [0, 1, 2, 0],
+    "class_weights": [0.3, 0.6, 0.5, 0.1],
+}
+THREE_LINES = {"coefficients": floats(3, 4), "intercepts": floats(3)}
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("LinearRegressor", {"coefficients": floats(4)}),
+        ("LinearRegressor", {"coefficients": floats(70, 4), "intercepts": floats(70), "targets": 70}),
+        ("LinearClassifier", {**THREE_LINES, "classlabels_ints": [7, 3, 5], "post_transform": "SOFTMAX"}),
+        ("LinearClassifier", {**THREE_LINES, "classlabels_strings": ["x", "y", "z"], "post_transform": "LOGISTIC"}),
+        ("TreeEnsembleClassifier", {**STUMPS, "classlabels_int64s": [7, 3, 5]}),
+        ("TreeEnsembleClassifier", {**STUMPS, "classlabels_strings": ["x", "y", "z"]}),
+        ("Normalizer", {"norm": "L1"}),
+    ],
+)
+def test_many_rows_give_one_answer_on_any_number_of_threads(op, attributes):
+    model, feed = ml_model(op, MANY, **attributes)
+    check(op, MANY, **attributes)
+    one, three = (session(model, threads=threads).run(None, feed) for threads in (1, 3))
+    for pair in zip(one, three, strict=True):
+        np.testing.assert_array_equal(*pair)
+
+
+def test_an_error_on_another_thread_reaches_the_caller():
+    model, feed = ml_model("TreeEnsembleClassifier", MANY[:, :2], **STUMPS, classlabels_int64s=[7, 3, 5])
+    with pytest.raises(InvalidArgument, match="read feature 3"):
+        session(model, threads=2).run(None, feed)

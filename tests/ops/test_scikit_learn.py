@@ -14,7 +14,7 @@ TARGET = X[:, 0] + X[:, 1] * X[:, 2]
 
 
 def make(name, **options):
-    module, _, estimator = name.partition(".")
+    module, _, estimator = name.rpartition(".")
     return getattr(importlib.import_module(f"sklearn.{module}"), estimator)(**options)
 
 
@@ -71,6 +71,11 @@ def test_classifiers(name, options, labels):
 )
 def test_regressors_and_transformers(name, options):
     check(make(name, **options), TARGET)
+
+
+def test_text_vectoriser():
+    texts = np.array(["The cat sat on the mat", "a dog, and another dog", "cat and dog"], object)
+    check(make("feature_extraction.text.TfidfVectorizer", ngram_range=(1, 2)), x=texts, unseen=texts[::-1] + " again")
 
 
 @pytest.mark.parametrize("name", ["preprocessing.OneHotEncoder", "preprocessing.OrdinalEncoder"])
