@@ -38,6 +38,14 @@ def test_info_lists_unknown_operators_in_subgraphs_too(cli):
     assert sorted(re.search(r"(\w+) \(", name)[1] for name in info["unknown_operators"]) == ["Frobnicate", "Twiddle"]
 
 
+def test_info_lists_unknown_operators_in_functions_and_those_too_new_for_the_opset(cli):
+    cli.save("""<ir_version: 10, opset_import: ["": 17, "local": 1]>
+        model (float x) => (float y) { g = Gelu(x)  y = local.Outer(g) }
+        <domain: "local", opset_import: ["local": 1]> Outer (x) => (y) { y = local.Inner(x) }
+        <domain: "local", opset_import: ["vendor": 2]> Inner (x) => (y) { y = vendor.Twiddle(x) }""")
+    assert cli("info", "model.onnx")["unknown_operators"] == ["Gelu (opset 17)", "vendor.Twiddle (opset 2)"]
+
+
 def test_session_flags_reach_the_session(cli, layer):
     flags = ["--level", "none", "--threads", "1", "--provider", "QNNExecutionProvider", "--provider", "device_id=0"]
     report = cli("info", "model.onnx", "--report", *flags)["report"]

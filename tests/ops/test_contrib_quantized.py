@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from one_node import assert_matches_ort, model_and_feed, normal, run
 
-from support import run_at_every_level, run_in_ort
+from support import assert_same, run_at_every_level, run_in_ort
 from tenspeed.capi.onnxruntime_pybind11_state import InvalidArgument
 
 both_types = pytest.mark.parametrize("dtype", [np.uint8, np.int8])
@@ -119,3 +119,42 @@ def test_parameters_that_do_not_fit_are_refused():
         run("com.microsoft.QLinearSigmoid", x, normal(2), None, np.float32(1))
     with pytest.raises(InvalidArgument, match="must broadcast to"):
         run("com.microsoft.DynamicQuantizeMatMul", normal(2, 2), x, normal(3))
+
+
+@both_types
+@pytest.mark.parametrize("channels_last", [0, 1])
+def test_convolution(dtype, channels_last):
+    x = [integers(dtype, 2, 4, 4, 4), *parameters(dtype, 0.0213, 3)]
+    w = [weights(np.int8, 6, 2, 3, 2), *weight_parameters(np.int8, 6)]
+    inputs = [*x, *w, *parameters(dtype, 0.0437, -9), np.int32(normal(6) * 999)]
+    assert_matches_ort("com.microsoft.QLinearConv", *inputs, group=2, strides=[1, 2], channels_last=channels_last)
+
+
+@pytest.mark.parametrize("with_segments", [False, True])
+def test_embedding(with_segments):
+    ids, mask = np.int32([[4, 0, 2], [1, 1, 3]]), np.int32([[1, 1, 0], [1, 1, 1]])
+    tables = [integers(np.uint8, *shape) for shape in [(5, 8), (4, 8), (2, 8), (8,), (8,)]]
+    inputs = [ids, mask, *tables, mask, *np.float32([0.01, 0.02, 0.03, 0.04, 0.05]), *np.uint8([9, 99, 120, 7, 200])]
+    for position in [] if with_segments else [1, 4, 10, 15]:
+        inputs[position] = None
+    assert_matches_ort("com.microsoft.QEmbedLayerNormalization", *inputs, outputs=2)
+
+
+@both_types
+def test_reductions_and_exact_products(dtype):
+    x, (scale, zero) = integers(dtype, 3, 7), parameters(dtype, 0.5, 3)
+    centred = np.int32(x) - zero
+    mean = run("com.microsoft.QLinearReduceMean", x, scale, zero, 2 * scale, zero, axes=[1], keepdims=0)
+    np.testing.assert_array_equal(mean, np.rint(centred.mean(axis=1) / 2) + zero)
+    np.testing.assert_array_equal(run("com.microsoft.ReduceSumInteger", x, axes=[0], keepdims=0), x.sum(axis=0))
+    np.testing.assert_array_equal(run("com.microsoft.MulInteger", x, zero, x[0]), centred * x[0], strict=True)
+    assert_matches_ort("com.microsoft.MatMulInteger16", np.int16(x) * 40, np.int16(x.T) * -30)
+
+
+@pytest.mark.parametrize("kind", [0, 1])
+def test_bitsandbytes_weights(kind):
+    sizes = {"K": 37, "N": 5, "block_size": 16, "quant_type": kind}
+    assert_matches_ort("com.microsoft.MatMulBnb4", normal(2, 3, 37), integers(np.uint8, 93), normal(12), **sizes)
+    matrix = run("com.microsoft.MatMulBnb4", np.eye(37, dtype=np.float32), integers(np.uint8, 93), normal(12), **sizes)
+    y = run("com.microsoft.MatMulBnb4", normal(3, 5), integers(np.uint8, 93), normal(12), transB=0, **sizes)
+    assert_same(y, normal(3, 5) @ matrix.T)

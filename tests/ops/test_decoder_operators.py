@@ -191,3 +191,33 @@ SIZES = {"K": 32, "N": 4, "block_size": 16}
 def test_bad_inputs_are_refused(op, inputs, attributes, message):
     with pytest.raises(InvalidArgument, match=message):
         run(f"com.microsoft.{op}", *inputs, **attributes)
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+def test_group_query_attention_reports_its_scores(stage):
+    assert_matches_ort(GQA, *attention_inputs(1, 3, 4), num_heads=4, kv_num_heads=2, outputs=4, qk_output=stage)
+
+
+def test_group_query_attention_normalises_heads_before_it_rotates():
+    inputs, weights = [*attention_inputs(2, 3, 0), COS, SIN], normal(2, 16)
+    options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "outputs": 3}
+    actual = run(GQA, *inputs, *[None] * 5, *weights, qk_norm_epsilon=0.5, k_norm_epsilon=0.1, **options)
+    for i, epsilon in enumerate([0.5, 0.1]):
+        heads = inputs[i].reshape(2, 3, -1, 16)
+        inputs[i] = (heads / np.sqrt((heads**2).mean(-1, keepdims=True) + epsilon) * weights[i]).reshape(2, 3, -1)
+    assert_same(actual, run_in_ort(*model_and_feed(GQA, inputs, **options)))
+
+
+def test_a_padded_chunk_gives_the_answer_of_its_tokens():
+    q, k, v, *cache = attention_inputs(1, 5, 4)[:5]
+    rest = [*cache, np.int32([5]), np.int32(6), COS, SIN]
+    options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "outputs": 3}
+    y, *present = run(GQA, q, k, v, *rest, *[None] * 7, np.int32([2]), **options)
+    assert_same(
+        [y[:, :2], *present], run_in_ort(*model_and_feed(GQA, [q[:, :2], k[:, :2], v[:, :2], *rest], **options))
+    )
+
+
+def test_attributes_of_rotary_embedding_that_change_nothing():
+    inputs = [normal(2, 3, 32), np.int64([2]), COS, SIN]
+    assert_matches_ort("com.microsoft.RotaryEmbedding", *inputs, scale=2.0, is_packed_batching=1)

@@ -5,6 +5,7 @@
 #include "ops/registry.h"
 #include "ops/support/compose.h"
 #include "ops/support/expect.h"
+#include "ops/support/scaled_product.h"
 
 namespace tenspeed {
 namespace {
@@ -49,26 +50,44 @@ void skip_norm(Call& call) {
 
 enum Input : uint8_t { kWords, kSegments, kWordTable, kPositionTable, kSegmentTable, kGamma, kBeta, kMask, kPositions };
 
+// QEmbedLayerNormalization has no positions, but a scale and a zero point for each table, gamma and beta.
+constexpr size_t kToScale = 6;
+constexpr size_t kToZero = 11;
+
+bool is_quantized(const Operation& op) { return op.type == "QEmbedLayerNormalization"; }
+
 void embed_norm_types(Inference& node) {
-  node.set_dtype(0, node.dtype(kWordTable));
+  node.set_dtype(0, is_quantized(node.op) ? DType::Float32 : node.dtype(kWordTable));
   node.set_dtype(1, DType::Int32);
   node.set_dtype(2, node.dtype(kWordTable));
 }
 
-void embed_norm_shapes(Inference& node) {
-  expect_float(node, kWordTable, "word_embedding");
+void check_table_types(const Inference& node) {
   require_same_dtype(node, kWordTable, kBeta);
+  if (!is_quantized(node.op)) return expect_float(node, kWordTable, "word_embedding");
+  for (size_t i = kWordTable; i <= kBeta; ++i) {
+    if (!node.has_input(i)) continue;
+    check_quantized(node, {i, i + kToScale, i + kToZero}, {1});
+    expect_dtype(node, i + kToScale, "a scale", {DType::Float32});
+  }
+}
+
+void embed_norm_shapes(Inference& node) {
+  check_table_types(node);
   expect_rank(node, kWords, "input_ids", 2);
   expect_rank(node, kWordTable, "word_embedding", 2);
   require(node.has_input(kSegments) == node.has_input(kSegmentTable),
           "segment_ids and segment_embedding must be given together");
   const Dims& tokens = node.dims(kWords);
   const Dim& hidden = node.dims(kWordTable)[1];
-  for (const size_t i : {kWords, kSegments, kMask, kPositions}) expect_dtype(node, i, "ids and masks", {DType::Int32});
+  for (const size_t i : {kWords, kSegments, kMask}) expect_dtype(node, i, "ids and masks", {DType::Int32});
   for (const size_t i : {kSegments, kMask}) expect_dims(node, i, "segment_ids and mask", tokens);
   for (const size_t i : {kPositionTable, kSegmentTable}) expect_dims(node, i, "an embedding", {Dim::unknown(), hidden});
   for (const size_t i : {kGamma, kBeta}) expect_dims(node, i, "gamma and beta", {hidden});
-  expect_broadcasts_to(node, kPositions, "position_ids", tokens);
+  if (!is_quantized(node.op)) {
+    expect_dtype(node, kPositions, "position_ids", {DType::Int32});
+    expect_broadcasts_to(node, kPositions, "position_ids", tokens);
+  }
   node.set_dims(0, {tokens[0], tokens[1], hidden});
   node.set_dims(1, {tokens[0]});
   node.set_dims(2, {tokens[0], tokens[1], hidden});
@@ -76,14 +95,22 @@ void embed_norm_shapes(Inference& node) {
 
 void embed_norm(Call& call) {
   const int64_t length = call.input(kWords).shape()[1];
-  const auto look_up = [&](size_t table, const Tensor& ids) { return standard("Gather", {call.input(table), ids}); };
+  const auto real = [&](size_t input, const Tensor& values) {
+    if (!is_quantized(call.op)) return values;
+    const Quantized parts = read_quantized(call, {input, input + kToScale, input + kToZero});
+    return standard("DequantizeLinear", {values, parts.scale, parts.zero});
+  };
+  const auto look_up = [&](size_t table, const Tensor& ids) {
+    return real(table, standard("Gather", {call.input(table), ids}));
+  };
   const Tensor positions =
-      call.has_input(kPositions)
+      !is_quantized(call.op) && call.has_input(kPositions)
           ? call.input(kPositions)
           : standard("Range", {Tensor::scalar<int64_t>(0), Tensor::scalar(length), Tensor::scalar<int64_t>(1)});
   Tensor sum = standard("Add", {look_up(kWordTable, call.input(kWords)), look_up(kPositionTable, positions)});
   if (call.has_input(kSegments)) sum = standard("Add", {sum, look_up(kSegmentTable, call.input(kSegments))});
-  convert_into(standard("LayerNormalization", {sum, call.input(kGamma), call.input(kBeta)}, epsilon_of(call.op)),
+  convert_into(standard("LayerNormalization", {sum, real(kGamma, call.input(kGamma)), real(kBeta, call.input(kBeta))},
+                        epsilon_of(call.op)),
                call.output());
   if (call.output_count() > 2) convert_into(sum, call.output(2));
   if (call.output_count() < 2) return;
@@ -116,6 +143,13 @@ void register_fused_norms(OpRegistry& ops) {
                                       .types = embed_norm_types,
                                       .shapes = embed_norm_shapes,
                                       .compute = embed_norm});
+  ops.add("QEmbedLayerNormalization", {.domain = kContribDomain,
+                                       .inputs = {1, 18},
+                                       .outputs = {1, 2},
+                                       .attributes = "epsilon",
+                                       .types = embed_norm_types,
+                                       .shapes = embed_norm_shapes,
+                                       .compute = embed_norm});
 }
 
 }  // namespace tenspeed

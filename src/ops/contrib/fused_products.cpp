@@ -81,12 +81,14 @@ void activated(Call& call) {
 }  // namespace
 
 void register_fused_products(OpRegistry& ops) {
-  ops.add("FusedMatMul", {.domain = kContribDomain,
-                          .inputs = {2},
-                          .attributes = "alpha transA transB transBatchA transBatchB",
-                          .shapes = fused_matmul_shapes,
-                          .compute = fused_matmul,
-                          .widen = true});
+  for (const std::string_view name : {"FusedMatMul", "TransposeMatMul"}) {
+    ops.add(name, {.domain = kContribDomain,
+                   .inputs = {2},
+                   .attributes = "alpha transA transB transBatchA transBatchB",
+                   .shapes = fused_matmul_shapes,
+                   .compute = fused_matmul,
+                   .widen = true});
+  }
   ops.add("FusedGemm",
           {.domain = kContribDomain,
            .inputs = {2, 3},

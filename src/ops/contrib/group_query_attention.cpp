@@ -27,8 +27,15 @@ enum Input : uint8_t {
   kPositions,
   kScoreBias,
   kSinks,
-  kFirstUnsupported
+  kKeyScale,
+  kValueScale,
+  kQueryNorm,
+  kKeyNorm,
+  kQueryLengths
 };
+
+constexpr size_t kScoresOutput = 3;
+enum class ReportedScores : uint8_t { None, BeforeSoftmax, AfterSoftmax };
 
 /// `first`, `first + 1` and so on, for every sample.
 Tensor consecutive_positions(int64_t first, int64_t count) {
@@ -55,15 +62,12 @@ void check_rotation_tables(const Inference& node, size_t cos, size_t sin, const 
 }
 
 void refuse_unsupported(const Inference& node) {
-  for (const std::string_view name : {"qk_output", "sliding_window_cache"}) {
-    if (node.op.get_bool(name)) fail(ErrorCode::NotImplemented, "{} is not implemented", name);
-  }
+  if (node.op.get_bool("sliding_window_cache"))
+    fail(ErrorCode::NotImplemented, "sliding_window_cache is not implemented");
   for (const std::string_view name : {"k_quant_type", "v_quant_type"}) {
     if (node.op.get_string(name, "NONE") != "NONE") fail(ErrorCode::NotImplemented, "{} is not implemented", name);
   }
-  for (size_t i = kFirstUnsupported; i < node.input_count(); ++i) {
-    if (node.has_input(i)) fail(ErrorCode::NotImplemented, "input {} is not implemented", i);
-  }
+  require(!node.has_input(kKeyScale) && !node.has_input(kValueScale), "k_scale and v_scale need a quantized cache");
 }
 
 void attention_shapes(Inference& node) {
@@ -98,6 +102,17 @@ void attention_shapes(Inference& node) {
   expect_dims(node, kScoreBias, "attention_bias", {Dim::unknown(), Dim::unknown(), q[1], total});
   expect_broadcasts_to(node, kScoreBias, "attention_bias", {q[0], heads, q[1], total});
   expect_dims(node, kSinks, "head_sink", {heads});
+  require(node.has_input(kQueryNorm) == node.has_input(kKeyNorm),
+          "q_norm_weight and k_norm_weight must be given together");
+  for (const size_t i : {kQueryNorm, kKeyNorm}) {
+    expect_dtype(node, i, "a norm's weight", {node.dtype(0)});
+    expect_dims(node, i, "a norm's weight", {depth});
+  }
+  expect_dtype(node, kQueryLengths, "query_seqlens", {DType::Int32});
+  expect_dims(node, kQueryLengths, "query_seqlens", {q[0]});
+  const int64_t reported = node.op.get_int("qk_output", 0);
+  require(node.output_count() <= kScoresOutput || reported == 1 || reported == 2,
+          "for output_qk, qk_output must be 1 or 2, got {}", reported);
   const int64_t window = node.op.get_int("local_window_size", -1);
   require(window == -1 || (window > 0 && node.op.get_bool("causal", true)),
           "local_window_size must be -1, or positive in causal attention, got {}", window);
@@ -105,6 +120,7 @@ void attention_shapes(Inference& node) {
   node.set_dims(0, {q[0], q[1], heads * depth});
   // A past that is long enough is a buffer with room for the new tokens.
   for (const size_t i : {1, 2}) node.set_dims(i, {q[0], shared_heads, max(past, total), depth});
+  node.set_dims(kScoresOutput, {q[0], heads, q[1], total});
 }
 
 /// `sink` is a score that takes its share of the probability and has no value.
@@ -134,6 +150,7 @@ class GroupQueryAttention {
     const Tensor keys = extend_cache(qkv[kKey], kPastKey, 1);
     const Tensor values = extend_cache(qkv[kValue], kPastValue, 2);
     fill_all(call_.output());
+    if (Tensor* scores = call_.optional_output(kScoresOutput)) fill_all(*scores);
     for (int64_t i = 0; i < batch_ * heads_ && tokens_ > 0; ++i) {
       const int64_t cache = i / (heads_ / shared_heads_) * capacity_ * depth_;
       attend(i / heads_, i % heads_, qkv[kQuery], keys.data<float>() + cache, values.data<float>() + cache);
@@ -141,23 +158,42 @@ class GroupQueryAttention {
   }
 
  private:
+  /// The tokens of a sample's query that are not said to be padding.
+  int64_t fresh_in(int64_t sample) const {
+    if (!call_.has_input(kQueryLengths)) return tokens_;
+    const int64_t count = int_at(call_.input(kQueryLengths), sample);
+    require(count >= 0 && count <= tokens_, "query_seqlens must be between 0 and {}, got {}", tokens_, count);
+    return count;
+  }
+
   /// The tokens that a sample has after this step. With fewer than the query, the rest of that is padding.
   int64_t length_of(int64_t sample) const {
     const int64_t length = int_at(call_.input(kLastPositions), sample) + 1;
-    const int64_t most = std::min(total_, past_ + tokens_);
+    const int64_t most = std::min(total_, past_ + fresh_in(sample));
     require(length >= 0 && length <= most, "seqlens_k must be below {}, and -1 or more, got {}", most, length - 1);
     return length;
   }
 
-  int64_t cached_in(int64_t sample) const { return std::max<int64_t>(length_of(sample) - tokens_, 0); }
+  int64_t cached_in(int64_t sample) const { return std::max<int64_t>(length_of(sample) - fresh_in(sample), 0); }
 
   Tensor positions() const {
     if (const Tensor* given = call_.optional_input(kPositions)) {
-      return tokens_ == total_ ? consecutive_positions(int_at(*given), tokens_) : *given;
+      const bool is_prompt = tokens_ == total_ && !call_.has_input(kQueryLengths);
+      return is_prompt ? consecutive_positions(int_at(*given), tokens_) : *given;
     }
     Tensor all(DType::Int64, {batch_, tokens_});
-    for (int64_t i = 0; i < all.size(); ++i) all.data<int64_t>()[i] = cached_in(i / tokens_) + i % tokens_;
+    for (int64_t i = 0; i < all.size(); ++i) {
+      all.data<int64_t>()[i] = i % tokens_ < fresh_in(i / tokens_) ? cached_in(i / tokens_) + i % tokens_ : 0;
+    }
     return all;
+  }
+
+  /// Each head by its root mean square.
+  Tensor normalized(const Tensor& x, int64_t heads, size_t weight) const {
+    const float epsilon = call_.op.get_float(weight == kQueryNorm ? "q_norm_epsilon" : "k_norm_epsilon",
+                                             call_.op.get_float("qk_norm_epsilon", 1e-6F));
+    const Tensor split = x.reshaped({batch_, tokens_, heads, depth_});
+    return standard("RMSNormalization", {split, call_.input(weight)}, {{"epsilon", epsilon}}).reshaped(x.shape());
   }
 
   std::array<Tensor, 3> projections() const {
@@ -166,6 +202,7 @@ class GroupQueryAttention {
       const int64_t heads = i == kQuery ? heads_ : shared_heads_;
       qkv[i] = call_.has_input(kKey) ? call_.input(i) : copy_part(call_.input(kQuery), 2, first, heads * depth_);
       first += heads * depth_;
+      if (i != kValue && call_.has_input(kQueryNorm)) qkv[i] = normalized(qkv[i], heads, kQueryNorm + i);
       if (i == kValue || !call_.op.get_bool("do_rotary")) continue;
       qkv[i] = rotate(qkv[i], call_.input(kCos), call_.input(kSin), positions(), heads,
                       call_.op.get_bool("rotary_interleaved"));
@@ -181,7 +218,7 @@ class GroupQueryAttention {
       const int64_t sample = i / shared_heads_;
       const int64_t cached = cached_in(sample);
       if (cached > 0) copy_run(call_.input(past), i * past_ * depth_, cache, i * capacity_ * depth_, cached * depth_);
-      for (int64_t token = 0; token < std::min(tokens_, capacity_ - cached); ++token) {
+      for (int64_t token = 0; token < std::min(fresh_in(sample), capacity_ - cached); ++token) {
         copy_run(fresh, ((sample * tokens_ + token) * shared_heads_ + i % shared_heads_) * depth_, cache,
                  (i * capacity_ + cached + token) * depth_, depth_);
       }
@@ -209,7 +246,8 @@ class GroupQueryAttention {
     const int64_t length = length_of(sample);
     const int64_t cached = cached_in(sample);
     const float* bias = bias_of(sample, head);
-    for (int64_t token = 0; token < tokens_; ++token) {
+    const auto reported = static_cast<ReportedScores>(call_.op.get_int("qk_output", 0));
+    for (int64_t token = 0; token < fresh_in(sample); ++token) {
       const int64_t end = is_causal ? std::min(cached + token + 1, length) : length;
       const int64_t first = window > 0 ? std::max<int64_t>(end - window, 0) : 0;
       const int64_t count = end - first;
@@ -219,7 +257,14 @@ class GroupQueryAttention {
                          {scores_.data(), 0});
       for (float& score : scores_) score = cap > 0 ? cap * std::tanh(score * scale / cap) : score * scale;
       for (int64_t i = 0; i < count && bias != nullptr; ++i) scores_[i] += bias[token * total_ + first + i];
+      const auto reached = [&](ReportedScores stage) {
+        if (stage != reported || call_.output_count() <= kScoresOutput) return;
+        const int64_t row = (sample * heads_ + head) * tokens_ + token;
+        std::ranges::copy(scores_, call_.output(kScoresOutput).data<float>() + row * total_ + first);
+      };
+      reached(ReportedScores::BeforeSoftmax);
       to_probabilities(scores_, sink_of(head));
+      reached(ReportedScores::AfterSoftmax);
       add_product<float>({1, count, depth_}, {scores_.data(), 0}, {values + first * depth_, depth_},
                          {call_.output().data<float>() + at, 0});
     }
@@ -237,10 +282,8 @@ class GroupQueryAttention {
   std::vector<float> scores_;
 };
 
+// As in ONNX Runtime, "scale" and "is_packed_batching" change nothing: the tables and the positions say it all.
 void rotary_shapes(Inference& node) {
-  if (node.op.get_bool("is_packed_batching") || node.op.get_float("scale", 1) != 1) {
-    fail(ErrorCode::NotImplemented, "is_packed_batching and scale are not implemented");
-  }
   expect_float(node, 0, "the input");
   const Dims& x = node.dims(0);
   require(x.size() == 3 || x.size() == 4, "the input must have rank 3 or 4, got {}", x);
@@ -275,7 +318,7 @@ void register_group_query_attention(OpRegistry& ops) {
   ops.add("GroupQueryAttention",
           {.domain = kContribDomain,
            .inputs = {1, 17},
-           .outputs = {1, 3},
+           .outputs = {1, 4},
            .attributes = "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
                          "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
                          "scale sliding_window_cache smooth_softmax softcap v_quant_type",

@@ -85,9 +85,6 @@ void qlinear(Call& call) {
   convert_into(channels_last ? transposed(y, with_channels_last) : y, call.output());
 }
 
-/// These came before the standard operators of the same names had axes and 16-bit types, and mean the same.
-const Schema& standard_schema(const Operation& op) { return schema_of({"", op.type, 21}); }
-
 }  // namespace
 
 void register_qlinear(OpRegistry& ops) {
@@ -108,16 +105,7 @@ void register_qlinear(OpRegistry& ops) {
   add("QLinearGlobalAveragePool", {5}, "channels_last");
   add("QLinearConcat", {5, Arity::kAny}, "axis");
   add("QLinearWhere", {9});
-
-  Schema linear{.domain = kContribDomain,
-                .inputs = {2, 3},
-                .attributes = "axis",
-                .types = [](Inference& node) { standard_schema(node.op).types(node); },
-                .shapes = [](Inference& node) { standard_schema(node.op).shapes(node); },
-                .compute = [](Call& call) { standard_schema(call.op).compute(call); }};
-  ops.add("QuantizeLinear", linear);
-  linear.widen = true;
-  ops.add("DequantizeLinear", linear);
+  add("QLinearReduceMean", {2, 5}, "axes keepdims");
 }
 
 }  // namespace tenspeed
