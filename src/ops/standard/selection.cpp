@@ -7,6 +7,8 @@
 
 #include "core/memory_limit.h"
 #include "ops/registry.h"
+#include "ops/support/complex_parts.h"
+#include "ops/support/compose.h"
 #include "ops/support/elements.h"
 #include "ops/support/rows.h"
 #include "ops/support/rules.h"
@@ -18,6 +20,10 @@ namespace {
 constexpr auto kComparable = kNumbers | kBool | TypeList<std::string>();
 
 Tensor nonzero_mask(const Tensor& x) {
+  if (is_complex(x.dtype())) {
+    const Tensor parts = convert(real_parts(x), DType::Bool);
+    return standard("ReduceMax", {parts, Tensor::of<int64_t>({1}, {-1})}, {{"keepdims", int64_t{0}}});
+  }
   if (x.dtype() != DType::String) return convert(x, DType::Bool);
   Tensor mask(DType::Bool, x.shape());
   std::ranges::transform(x.span<std::string>(), mask.data<bool>(),
@@ -107,7 +113,9 @@ void unique_shapes(Inference& node) {
 
 template <class T>
 bool slice_sorts_before(const Slices& slices, int64_t a, int64_t b) {
-  const auto [outers, size, inners] = slices.span;
+  const int64_t outers = slices.span.outer;
+  const int64_t size = slices.span.size;
+  const int64_t inners = slices.span.inner * (is_complex(slices.tensor.dtype()) ? 2 : 1);
   const T* x = storage<T>(slices.tensor);
   for (int64_t outer = 0; outer < outers && inners > 0; ++outer, x += size * inners) {
     for (int64_t inner = 0; inner < inners; ++inner) {
@@ -121,7 +129,7 @@ bool slice_sorts_before(const Slices& slices, int64_t a, int64_t b) {
 void unique(Call& call) {
   const Slices slices(call);
   bool (*before)(const Slices&, int64_t, int64_t) = nullptr;
-  dispatch(kComparable, slices.tensor.dtype(), [&]<class T>() { before = slice_sorts_before<T>; });
+  dispatch(kComparable, real_parts(slices.tensor).dtype(), [&]<class T>() { before = slice_sorts_before<T>; });
   require_memory(slices.span.size, 6 * sizeof(int64_t));  // even an empty tensor's slices are listed
   std::vector<int64_t> order(slices.span.size);
   std::iota(order.begin(), order.end(), 0);

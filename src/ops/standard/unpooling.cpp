@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ops/registry.h"
+#include "ops/support/complex_parts.h"
+#include "ops/support/elements.h"
 #include "ops/support/expect.h"
 #include "ops/support/window_attributes.h"
 #include "ops/support/window_runs.h"
@@ -62,22 +64,27 @@ void col2im_shapes(Inference& node) {
 }
 
 void col2im(Call& call) {
-  const DType dtype = is_floating(call.input(0).dtype()) ? DType::Float64 : DType::UInt64;
-  const Tensor x = convert(call.input(0), dtype);
-  Tensor y = Tensor::zeros(dtype, call.output().shape());
-  const Window window = resolve_window(call.op, spatial(y.shape()), to_ints(call.input(2)));
+  Tensor result = real_parts(call.output());
+  const int64_t parts = result.size() / call.output().size();
+  const bool is_text = result.dtype() == DType::String;
+  const DType dtype = is_text ? DType::String : is_floating(result.dtype()) ? DType::Float64 : DType::UInt64;
+  const Tensor x = convert(real_parts(call.input(0)), dtype);
+  Tensor y = Tensor::zeros(dtype, result.shape());
+  const Window window = resolve_window(call.op, spatial(call.output().shape()), to_ints(call.input(2)));
   const int64_t area = element_count(window.input);
   const int64_t taps = element_count(window.kernel);
-  dispatch(TypeList<double, uint64_t>(), dtype, [&]<class T>() {
+  dispatch(TypeList<double, uint64_t, std::string>(), dtype, [&]<class T>() {
     for_each_run(window, [&](const WindowRun& run) {
-      for (int64_t plane = 0; plane * area < y.size(); ++plane) {
-        const T* from = x.data<T>() + (plane * taps + run.tap) * x.shape()[2] + run.output;
-        T* to = y.data<T>() + plane * area + run.input;
-        for (int64_t i = 0; i < run.length; ++i) to[i * window.strides.back()] += from[i];
+      for (int64_t plane = 0; plane * area < call.output().size(); ++plane) {
+        const T* from = x.data<T>() + ((plane * taps + run.tap) * x.shape()[2] + run.output) * parts;
+        T* to = y.data<T>() + (plane * area + run.input) * parts;
+        for (int64_t i = 0; i < run.length * parts; ++i) {
+          to[i / parts * window.strides.back() * parts + i % parts] += from[i];
+        }
       }
     });
   });
-  convert_into(y, call.output());
+  is_text ? copy_all(y, result) : convert_into(y, result);
 }
 
 }  // namespace

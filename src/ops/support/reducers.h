@@ -23,12 +23,15 @@ struct Sum {
   T result(int64_t /*count*/) const { return static_cast<T>(total); }
 };
 
+/// A mean always fits its type, so its total must not wrap.
 template <class T>
-struct Mean : Sum<T> {
+struct Mean {
+  using Wide = std::conditional_t<std::is_floating_point_v<T>, double, __int128>;
+  Wide total = 0;
+  void add(T x) { total += x; }
   T result(int64_t count) const {
-    using Wide = std::conditional_t<std::is_integral_v<T> && std::is_signed_v<T>, int64_t, Total<T>>;
     if (std::is_integral_v<T> && count == 0) return 0;
-    return static_cast<T>(static_cast<Wide>(this->total) / static_cast<Wide>(count));
+    return static_cast<T>(total / static_cast<Wide>(count));
   }
 };
 
