@@ -55,8 +55,14 @@ Shape expected_map(const Edge& output, const Filter& filter) {
 /// Without a `map`, the weights are packed in every run, which Winograd's transform would not repay.
 ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Operation& operation, const Shape& weights,
                                   const Filter& filter, const std::optional<Shape>& map) {
-  if (filter.groups > 1 && filter.group_inputs == 1 && filter.group_outputs() == 1 && weights.size() <= 4) {
-    return make_depthwise_conv(kernels, filter);
+  const int64_t group_size = filter.group_inputs;
+  const bool shares_vectors = group_size <= std::min<int64_t>(kernels.lanes, 4) && group_size != 3;
+  if (filter.groups > 1 && shares_vectors && filter.group_outputs() == group_size && weights.size() <= 4) {
+    return make_depthwise_conv(kernels, filter, weights.back());
+  }
+  if (filter.groups == 1 && group_size < 8 && filter.taps > 1 && weights.size() <= 4 &&
+      are_all_one(operation.get_ints("dilations"))) {
+    return make_stem_conv(kernels, filter);
   }
   if (map && filter.groups == 1 && spatial(weights) == Shape{3, 3} && are_all_one(operation.get_ints("strides")) &&
       are_all_one(operation.get_ints("dilations"))) {
@@ -76,9 +82,7 @@ class Conv final : public Kernel {
     if (!filter || node.output() == nullptr) return;
     algorithm_ =
         choose_algorithm(kernels_, operation_, weights->shape(), *filter, expected_map(*node.output(), *filter));
-    packed_ = lowering.weights.get(
-        weights, format("{} in {} groups", algorithm_->name(), filter->groups), algorithm_->packed_size(),
-        [&](const void* source, float* target) { algorithm_->pack(source, target, lowering.threads); });
+    packed_ = packed_by(*algorithm_, weights, lowering);
   }
 
   std::string_view name() const override { return algorithm_ ? algorithm_->name() : "conv_packing_each_run"; }

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "core/strided.h"
-#include "cpu/kernels/kernels.h"
+#include "cpu/lowering.h"
 #include "cpu/work.h"
 #include "ops/window.h"
 
@@ -32,6 +32,23 @@ struct ConvGeometry {
   int64_t residual_pitch;
 };
 
+inline SlidingAxis sliding_axis(const Window& window, size_t axis) {
+  return {window.input[axis],   window.output[axis],    window.kernel[axis],
+          window.strides[axis], window.dilations[axis], window.pads_begin[axis]};
+}
+
+/// The axis as seen by `count` of its outputs, from `first` on.
+inline SlidingAxis part_of(SlidingAxis axis, int64_t first, int64_t count) {
+  axis.pad -= first * axis.stride;
+  axis.output = count;
+  return axis;
+}
+
+/// How many inputs, padding included, that many neighbouring outputs cover.
+inline int64_t reach(const SlidingAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1;
+}
+
 struct ConvData {
   const float* input;
   const float* weights;  ///< packed
@@ -49,6 +66,7 @@ class ConvAlgorithm {
   virtual ~ConvAlgorithm() = default;
 
   virtual std::string_view name() const = 0;
+  const Filter& filter() const { return filter_; }
   /// If so, the input may have any strides.
   virtual bool copies_input() const { return false; }
   virtual int64_t packed_size() const = 0;
@@ -63,10 +81,22 @@ class ConvAlgorithm {
 
 using ConvAlgorithmPtr = std::shared_ptr<const ConvAlgorithm>;
 
+inline PackedWeights packed_by(const ConvAlgorithm& algorithm, const ConstantPtr& weights, const Lowering& lowering) {
+  return lowering.weights.get(
+      weights, format("{} in {} groups", algorithm.name(), algorithm.filter().groups), algorithm.packed_size(),
+      [&](const void* source, float* target) { algorithm.pack(source, target, lowering.threads); });
+}
+
+/// The weights as a matrix for each group, with rows by tap and then by input channel.
+int64_t packed_filter_size(const Kernels& kernels, const Filter& filter);
+void pack_filter(const Kernels& kernels, const Filter& filter, const void* weights, float* packed, int threads);
+
 /// For any convolution: a GEMM whose rows are read through pointers to the input's pixels.
 ConvAlgorithmPtr make_gemm_conv(const Kernels& kernels, const Filter& filter);
-/// For two spatial axes at most, with one input and one output in each group.
-ConvAlgorithmPtr make_depthwise_conv(const Kernels& kernels, const Filter& filter);
+/// For a few input channels, without groups or dilation, and two spatial axes at most.
+ConvAlgorithmPtr make_stem_conv(const Kernels& kernels, const Filter& filter);
+/// For two spatial axes at most, and groups that `DepthwiseRows` allows.
+ConvAlgorithmPtr make_depthwise_conv(const Kernels& kernels, const Filter& filter, int64_t kernel_width);
 /// For a 3x3 kernel without stride, dilation or groups.
 ConvAlgorithmPtr make_winograd_conv(const Kernels& kernels, const Filter& filter, const Winograd& transforms);
 

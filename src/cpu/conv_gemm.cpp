@@ -1,6 +1,3 @@
-#include <cstring>
-#include <utility>
-
 #include "cpu/conv_algorithm.h"
 #include "cpu/gemm.h"
 
@@ -81,68 +78,14 @@ class GemmConv final : public ConvAlgorithm {
 
   std::string_view name() const override { return filter_.taps == 1 ? "conv_pointwise" : "conv_indirect"; }
 
-  // A tap of a few channels is too short a run. In a padded copy, a whole row of the kernel is one run.
-  bool copies_input() const override { return filter_.groups == 1 && filter_.group_inputs < 8 && filter_.taps > 1; }
-
-  int64_t packed_size() const override { return checked_multiply(group_size(), filter_.groups); }
-
+  int64_t packed_size() const override { return packed_filter_size(kernels_, filter_); }
   void pack(const void* weights, float* packed, int threads) const override {
-    const int64_t depth = filter_.taps * filter_.group_inputs;
-    const int64_t width = kernels_.panel_width;
-    const int64_t panels = ceil_div(filter_.group_outputs(), width);
-    const double cost = static_cast<double>(depth * filter_.outputs) * kCostOfElement;
-    parallel_for(threads_for(cost, threads), filter_.groups * panels, [&](int64_t panel, int) {
-      const int64_t column = panel % panels * width;
-      const int64_t output = panel / panels * filter_.group_outputs() + column;
-      for (int64_t tap = 0; tap < filter_.taps; ++tap) {
-        kernels_.pack(static_cast<const std::byte*>(weights) + (output * depth + tap) * sizeof(float), filter_.taps,
-                      depth, filter_.group_inputs, std::min(width, filter_.group_outputs() - column),
-                      packed + (panel * depth + tap * filter_.group_inputs) * width, 0);
-      }
-    });
+    pack_filter(kernels_, filter_, weights, packed, threads);
   }
 
   Run prepare(const ConvGeometry& geometry, int threads, Workspace& workspace) const override {
-    if (!copies_input()) return prepare_product(geometry, filter_.group_inputs, threads, workspace);
-    const Window& window = geometry.window;
-    const int64_t channels = filter_.group_inputs;
-    const int64_t left = window.pads_begin[2];
-    const int64_t width = window.input[2];
-    const int64_t padded_width = left + width + window.pads_end[2];
-    const int64_t lines = geometry.batch * window.input[0] * window.input[1];
-    const auto copy = workspace.add<float>(element_count({lines, padded_width, channels}));
-
-    ConvGeometry padded = geometry;
-    padded.input_pitch = channels;
-    padded.window.input[2] = padded_width;
-    padded.window.pads_begin[2] = 0;
-    const int64_t run_length = window.dilations[2] == 1 ? std::exchange(padded.window.kernel[2], 1) : 1;
-    Run product = prepare_product(padded, run_length * channels, threads, workspace);
-    threads = threads_for(static_cast<double>(lines * width * channels) * kCostOfElement, threads);
-    return
-        [=, this, product = std::move(product), strides = geometry.input_strides, size = window.input](ConvData data) {
-          parallel_ranges(threads, lines, [&](int64_t first, int64_t end, int) {
-            for (int64_t line = first; line < end; ++line) {
-              const float* source = data.input + line / size[1] / size[0] * strides[0] +
-                                    line / size[1] % size[0] * strides[2] + line % size[1] * strides[3];
-              float* target = copy.in(data.workspace) + line * padded_width * channels;
-              std::fill_n(target, left * channels, 0.0F);
-              kernels_.copy(source, strides[4], strides[1], target + left * channels, channels, 1, width, channels);
-              std::fill(target + (left + width) * channels, target + padded_width * channels, 0.0F);
-            }
-          });
-          data.input = copy.in(data.workspace);
-          product(data);
-        };
-  }
-
- private:
-  int64_t group_size() const {
-    return cpu::packed_size(kernels_, filter_.taps * filter_.group_inputs, filter_.group_outputs());
-  }
-
-  /// `depth` is how many elements each of the window's taps reads.
-  Run prepare_product(const ConvGeometry& geometry, int64_t depth, int threads, Workspace& workspace) const {
+    const int64_t depth = filter_.group_inputs;
+    const int64_t group_size = packed_size() / filter_.groups;
     const Window& window = geometry.window;
     const TapFinder finder(window, geometry.input_pitch);
     const bool is_pointwise = filter_.taps == 1 && window.input == window.output && window.strides == Shape{1, 1, 1} &&
@@ -157,13 +100,16 @@ class GemmConv final : public ConvAlgorithm {
     // Narrow groups take turns within a task, while its pixels are in the cache.
     const int64_t groups_in_task = filter_.group_outputs() <= 64 ? filter_.groups : 1;
     const GemmTiling tiling(kernels_, filter_.groups / groups_in_task, whole.rows, whole.columns,
-                            finder.taps() * depth * groups_in_task, threads);
+                            finder.taps() * depth * groups_in_task, threads,
+                            groups_in_task == 1 && depth % kPackedRun == 0);
+    const RowPacking packing(tiling, workspace);
     const int64_t zero_count = is_pointwise ? 0 : std::max(depth, filter_.inputs());
     const auto zeros = workspace.add<float>(zero_count);
     const auto pointers =
         workspace.add<const float*>(is_pointwise ? 0 : tiling.most_rows() * finder.taps(), tiling.threads());
     return [=, this](const ConvData& data) {
       std::fill_n(zeros.in(data.workspace), zero_count, 0.0F);
+      packing.forget(data.workspace);
       parallel_for(tiling.threads(), tiling.task_count(), [&](int64_t index, int thread) {
         const GemmTiling::Task task = tiling.task(index);
         const float** rows = pointers.in(data.workspace, thread);
@@ -173,7 +119,7 @@ class GemmConv final : public ConvAlgorithm {
           product.a_offset = group * filter_.group_inputs;
           product.a = is_pointwise ? data.input + product.a_offset : nullptr;
           product.a_rows = is_pointwise ? nullptr : rows;
-          product.b = data.weights + group * group_size();
+          product.b = data.weights + group * group_size;
           product.c = data.output + group * whole.columns;
           product.epilogue = shifted(data.epilogue, 0, group * whole.columns);
           product = part_of(kernels_, product, task);
@@ -183,7 +129,7 @@ class GemmConv final : public ConvAlgorithm {
             product.next_a = data.input + from;
             product.next_a_count = finder.reach(std::min(task.row + 2 * task.rows, whole.rows)) - from;
           }
-          multiply(kernels_, product);
+          packing.multiply(kernels_, product, task, data.workspace, thread);
         }
       });
     };
@@ -191,6 +137,27 @@ class GemmConv final : public ConvAlgorithm {
 };
 
 }  // namespace
+
+int64_t packed_filter_size(const Kernels& kernels, const Filter& filter) {
+  return checked_multiply(packed_size(kernels, filter.taps * filter.group_inputs, filter.group_outputs()),
+                          filter.groups);
+}
+
+void pack_filter(const Kernels& kernels, const Filter& filter, const void* weights, float* packed, int threads) {
+  const int64_t depth = filter.taps * filter.group_inputs;
+  const int64_t width = kernels.panel_width;
+  const int64_t panels = ceil_div(filter.group_outputs(), width);
+  const double cost = static_cast<double>(depth * filter.outputs) * kCostOfElement;
+  parallel_for(threads_for(cost, threads), filter.groups * panels, [&](int64_t panel, int) {
+    const int64_t column = panel % panels * width;
+    const int64_t output = panel / panels * filter.group_outputs() + column;
+    for (int64_t tap = 0; tap < filter.taps; ++tap) {
+      kernels.pack(static_cast<const std::byte*>(weights) + (output * depth + tap) * sizeof(float), filter.taps, depth,
+                   filter.group_inputs, std::min(width, filter.group_outputs() - column),
+                   packed + (panel * depth + tap * filter.group_inputs) * width, 0);
+    }
+  });
+}
 
 ConvAlgorithmPtr make_gemm_conv(const Kernels& kernels, const Filter& filter) {
   return std::make_shared<GemmConv>(kernels, filter);

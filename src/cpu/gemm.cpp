@@ -1,6 +1,6 @@
 #include "cpu/gemm.h"
 
-#include "cpu/work.h"
+#include <utility>
 
 namespace tenspeed::cpu {
 namespace {
@@ -9,12 +9,51 @@ namespace {
 constexpr int64_t kMostDepth = 768;
 constexpr int64_t kMostRows = 144;
 constexpr int64_t kMostColumns = 128;
+// Packing a row costs as much as multiplying it by a few columns, and saves about a twentieth of each.
+constexpr int64_t kLeastPackedColumns = 128;
+constexpr int64_t kLeastPackedRows = 24;
+// Shorter rows lie close together as they are. Longer ones would take too much memory.
+constexpr int64_t kLeastPackedDepth = 128;
+constexpr int64_t kMostPackedDepth = 16384;
 // Enough for one thread to make up for another that is held up.
 constexpr int64_t kTasksPerThread = 4;
 
 /// The start of one of `parts` nearly equal parts of `size`, in whole units.
 int64_t part_start(int64_t size, int64_t unit, int64_t parts, int64_t part) {
   return std::min(size, ceil_div(size, unit) * part / parts * unit);
+}
+
+/// Calls `visit(piece, offset)` for each piece of the depth, with the number of elements of a row before it.
+template <class Visit>
+void for_each_piece(const Kernels& kernels, const GemmBlock& block, const Visit& visit) {
+  if (block.taps * block.depth <= kMostDepth) return visit(block, 0);
+  const int64_t depth_parts = ceil_div(block.depth, kMostDepth);
+  const int64_t tap_parts = ceil_div(block.taps, std::max<int64_t>(kMostDepth / block.depth, 1));
+  GemmBlock piece = block;
+  piece.epilogue = {};
+  for (int64_t t = 0; t < tap_parts; ++t) {
+    const int64_t tap = part_start(block.taps, 1, tap_parts, t);
+    piece.taps = part_start(block.taps, 1, tap_parts, t + 1) - tap;
+    for (int64_t d = 0; d < depth_parts; ++d) {
+      const int64_t first = part_start(block.depth, 16, depth_parts, d);
+      piece.depth = part_start(block.depth, 16, depth_parts, d + 1) - first;
+      if (block.a_rows != nullptr) {
+        piece.a_rows = block.a_rows + tap;
+        piece.a_offset = block.a_offset + first;
+      } else {
+        piece.a = block.a + first;
+      }
+      const bool is_last = t + 1 == tap_parts && d + 1 == depth_parts;
+      const float* next = piece.b + piece.taps * piece.depth * kernels.panel_width;
+      piece.next_b = is_last ? block.next_b : next;
+      if (is_last) piece.epilogue = block.epilogue;
+      piece.next_a_count = block.next_a_count / (tap_parts * depth_parts);
+      visit(piece, tap * block.depth + first);
+      piece.next_a += piece.next_a_count;
+      piece.b = next;
+      piece.accumulate = true;
+    }
+  }
 }
 
 }  // namespace
@@ -24,16 +63,19 @@ int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns) {
 }
 
 GemmTiling::GemmTiling(const Kernels& kernels, int64_t batches, int64_t rows, int64_t columns, int64_t depth,
-                       int threads)
+                       int threads, bool may_pack)
     : batches_(batches),
       rows_(rows),
       columns_(columns),
+      depth_(depth),
       row_unit_(kernels.tile_rows),
       column_unit_(kernels.panel_width),
       // A few rows cost as much as a tile of them, since the weights must be fetched all the same.
       threads_(threads_for(static_cast<double>(batches * std::max(rows, row_unit_) * columns) *
                                (static_cast<double>(depth) + kCostOfElement),
                            threads)),
+      packs_(may_pack && rows >= kLeastPackedRows && depth >= kLeastPackedDepth && depth <= kMostPackedDepth &&
+             columns >= kLeastPackedColumns * (rows > columns ? 1 : threads_)),
       row_blocks_(ceil_div(rows, kMostRows)),
       column_blocks_(ceil_div(columns, kMostColumns)) {
   const int64_t row_units = ceil_div(rows, row_unit_);
@@ -55,10 +97,11 @@ GemmTiling::GemmTiling(const Kernels& kernels, int64_t batches, int64_t rows, in
 }
 
 GemmTiling::Task GemmTiling::task(int64_t index) const {
-  // Neighbouring tasks go to one thread, so they share the larger operand.
+  // Neighbouring tasks go to one thread, so they share the packed rows, or else the larger operand.
+  const bool shares_rows = packs_ || rows_ > columns_;
   const int64_t within = index % (row_blocks_ * column_blocks_);
-  const int64_t row_block = rows_ > columns_ ? within / column_blocks_ : within % row_blocks_;
-  const int64_t column_block = rows_ > columns_ ? within % column_blocks_ : within / row_blocks_;
+  const int64_t row_block = shares_rows ? within / column_blocks_ : within % row_blocks_;
+  const int64_t column_block = shares_rows ? within % column_blocks_ : within / row_blocks_;
   const int64_t row = part_start(rows_, row_unit_, row_blocks_, row_block);
   const int64_t column = part_start(columns_, column_unit_, column_blocks_, column_block);
   return {index / (row_blocks_ * column_blocks_), row, part_start(rows_, row_unit_, row_blocks_, row_block + 1) - row,
@@ -85,34 +128,31 @@ GemmBlock part_of(const Kernels& kernels, GemmBlock whole, const GemmTiling::Tas
 }
 
 void multiply(const Kernels& kernels, const GemmBlock& block) {
-  if (block.taps * block.depth <= kMostDepth) return kernels.gemm(block);
-  const int64_t depth_parts = ceil_div(block.depth, kMostDepth);
-  const int64_t tap_parts = ceil_div(block.taps, std::max<int64_t>(kMostDepth / block.depth, 1));
-  GemmBlock piece = block;
-  piece.epilogue = {};
-  for (int64_t t = 0; t < tap_parts; ++t) {
-    const int64_t tap = part_start(block.taps, 1, tap_parts, t);
-    piece.taps = part_start(block.taps, 1, tap_parts, t + 1) - tap;
-    for (int64_t d = 0; d < depth_parts; ++d) {
-      const int64_t first = part_start(block.depth, 16, depth_parts, d);
-      piece.depth = part_start(block.depth, 16, depth_parts, d + 1) - first;
-      if (block.a_rows != nullptr) {
-        piece.a_rows = block.a_rows + tap;
-        piece.a_offset = block.a_offset + first;
-      } else {
-        piece.a = block.a + first;
-      }
-      const bool is_last = t + 1 == tap_parts && d + 1 == depth_parts;
-      const float* next = piece.b + piece.taps * piece.depth * kernels.panel_width;
-      piece.next_b = is_last ? block.next_b : next;
-      if (is_last) piece.epilogue = block.epilogue;
-      piece.next_a_count = block.next_a_count / (tap_parts * depth_parts);
-      kernels.gemm(piece);
-      piece.next_a += piece.next_a_count;
-      piece.b = next;
-      piece.accumulate = true;
-    }
-  }
+  for_each_piece(kernels, block, [&](const GemmBlock& piece, int64_t /*offset*/) { kernels.gemm(piece); });
+}
+
+RowPacking::RowPacking(const GemmTiling& tiling, Workspace& workspace)
+    : threads_(tiling.packed_rows_size() > 0 ? tiling.threads() : 0),
+      rows_(workspace.add<float>(tiling.packed_rows_size(), threads_)),
+      places_(workspace.add<Place>(1, threads_)) {}
+
+void RowPacking::forget(void* workspace) const {
+  for (int thread = 0; thread < threads_; ++thread) *places_.in(workspace, thread) = {-1, -1};
+}
+
+void RowPacking::multiply(const Kernels& kernels, const GemmBlock& block, const GemmTiling::Task& task, void* workspace,
+                          int thread) const {
+  if (threads_ == 0) return cpu::multiply(kernels, block);
+  const Place held = std::exchange(*places_.in(workspace, thread), {task.batch, task.row});
+  for_each_piece(kernels, block, [&](GemmBlock piece, int64_t offset) {
+    float* packed = rows_.in(workspace, thread) + offset * block.rows;
+    if (held.batch != task.batch || held.row != task.row) kernels.pack_rows(piece, packed);
+    piece.a = packed;
+    piece.a_rows = nullptr;
+    piece.depth *= std::exchange(piece.taps, 1);
+    piece.is_a_packed = true;
+    kernels.gemm(piece);
+  });
 }
 
 }  // namespace tenspeed::cpu

@@ -14,8 +14,7 @@ class PackedMatMul final : public Kernel {
   PackedMatMul(const Node& node, const Lowering& lowering)
       : kernels_(lowering.kernels),
         epilogue_(node),
-        // Without a bias, a standard node that passed its rule is always served, and needs no plain copy of its
-        // weights.
+        // A standard node without a bias is always served, so it needs no plain copy of its weights.
         may_decline_(node.body || (node.input(2) != nullptr && !node.input(2)->constant())) {
     const ConstantPtr& weights = node.input(1)->constant();
     const bool transposed = node.operation.get_bool("transB");
@@ -66,15 +65,21 @@ class PackedMatMul final : public Kernel {
                           .c_pitch = row_pitch(outputs[0].shape, outputs[0].strides)};
     const Operand* residual = epilogue_.residual(inputs);
     const int64_t residual_pitch = residual != nullptr ? row_pitch(residual->shape, residual->strides) : 0;
-    const GemmTiling tiling(kernels_, 1, whole.rows, columns_, depth_, threads);
-    return {[this, whole, residual_pitch, tiling](const Frame& frame) {
+    const GemmTiling tiling(kernels_, 1, whole.rows, columns_, depth_, threads, depth_ % kPackedRun == 0);
+    Workspace workspace;
+    const RowPacking packing(tiling, workspace);
+    const auto run = [=, this](const Frame& frame) {
       GemmBlock product = whole;
       product.a = frame.input(0);
       product.c = frame.output();
       product.epilogue = epilogue_.in(frame, residual_pitch);
-      parallel_for(tiling.threads(), tiling.task_count(),
-                   [&](int64_t index, int) { multiply(kernels_, part_of(kernels_, product, tiling.task(index))); });
-    }};
+      packing.forget(frame.workspace);
+      parallel_for(tiling.threads(), tiling.task_count(), [&](int64_t index, int thread) {
+        const GemmTiling::Task task = tiling.task(index);
+        packing.multiply(kernels_, part_of(kernels_, product, task), task, frame.workspace, thread);
+      });
+    };
+    return {run, workspace.bytes()};
   }
 
  private:

@@ -105,6 +105,16 @@ class Recurrent final : public Kernel {
             .epilogue = {bias}};
   }
 
+  /// Each step starts with the weights that the last one left in the cache.
+  void multiply_to_and_fro(const GemmBlock& whole, int64_t step) const {
+    const int64_t width = (whole.rows == 2 ? 3 : 4) * kernels_.panel_width;
+    const int64_t parts = ceil_div(whole.columns, width);
+    for (int64_t i = 0; i < parts; ++i) {
+      const int64_t column = (step % 2 == 0 ? i : parts - 1 - i) * width;
+      multiply(kernels_, part_of(kernels_, whole, {0, 0, whole.rows, column, std::min(width, whole.columns - column)}));
+    }
+  }
+
   void project_inputs(const Setup& s, const Frame& frame, const GemmTiling::Task& task) const {
     const GemmBlock whole = product(frame.input(kX), s.steps * s.batch, depth_, w_, width_, task.batch,
                                     s.projected.in(frame.workspace, static_cast<int>(task.batch)),
@@ -133,7 +143,7 @@ class Recurrent final : public Kernel {
           visit(row, time * directions_ * state + direction * state + sample * size_);
         }
       };
-      multiply(kernels_, product(hidden, s.batch, size_, r_, first_width_, direction, gates, bias));
+      multiply_to_and_fro(product(hidden, s.batch, size_, r_, first_width_, direction, gates, bias), step);
       if (!is_lstm_) for_each_sample([&](const Row& row, int64_t) { open_gru_gates(row); });
       if (first_width_ < width_) {
         multiply(kernels_, product(cell, s.batch, size_, r_last_, size_, direction, gates + first_width_,

@@ -34,18 +34,21 @@ std::optional<Activation> clip_of(const Node& node) {
 
 }  // namespace
 
-void set_activation(Operation& operation, const Activation& activation) {
-  operation.set("activation", std::string(kKindNames[static_cast<size_t>(activation.kind)]));
-  operation.set("alpha", activation.alpha);
-  operation.set("beta", activation.beta);
+void set_activation(Operation& operation, const Activation& activation, std::string_view prefix) {
+  const std::string start(prefix);
+  operation.set(start + "activation", std::string(kKindNames[static_cast<size_t>(activation.kind)]));
+  operation.set(start + "alpha", activation.alpha);
+  operation.set(start + "beta", activation.beta);
 }
 
-Activation get_activation(const Operation& operation) {
+Activation get_activation(const Operation& operation, std::string_view prefix) {
   if (operation.domain != kDomain) return {};
-  const std::string_view name = operation.get_string("activation", kKindNames[0]);
+  const std::string start(prefix);
+  const std::string_view name = operation.get_string(start + "activation", kKindNames[0]);
   const auto* found = std::ranges::find(kKindNames, name);
   require(found != std::end(kKindNames), "the activation '{}' is unknown", name);
-  return {static_cast<Kind>(found - kKindNames), operation.get_float("alpha", 0), operation.get_float("beta", 0)};
+  return {static_cast<Kind>(found - kKindNames), operation.get_float(start + "alpha", 0),
+          operation.get_float(start + "beta", 0)};
 }
 
 std::optional<Activation> activation_of(const Node& node) {

@@ -20,6 +20,14 @@ constexpr std::string_view kActivation = "Activation";
 /// (x, weights, bias, residual) with Conv's attributes and an epilogue.
 constexpr std::string_view kConv = "FusedConv";
 
+/// (x, weights, bias, none, expansion weights, expansion bias): a pointwise convolution and then a depthwise one, as in
+/// an inverted residual block. The weights are constants. The attributes are those of the second as a FusedConv, and
+/// the first one's activation with the prefix `kExpansion`.
+constexpr std::string_view kExpandedConv = "ExpandedConv";
+constexpr std::string_view kExpansion = "expansion_";
+constexpr size_t kExpansionWeightsInput = 4;
+constexpr size_t kExpansionBiasInput = 5;
+
 /// (a, b, bias, residual): `a @ b + bias`, then the epilogue. `b` is a constant matrix, transposed first if "transB" is
 /// set; `bias` is a constant with one element for each column.
 constexpr std::string_view kMatMul = "FusedMatMul";
@@ -47,9 +55,9 @@ inline bool is(const Operation& operation, std::string_view type) {
   return operation.domain == kDomain && operation.type == type;
 }
 
-/// An activation is kept in the attributes "activation", "alpha" and "beta".
-void set_activation(Operation& operation, const Activation& activation);
-Activation get_activation(const Operation& operation);
+/// An activation is kept in the attributes "activation", "alpha" and "beta", each after the prefix.
+void set_activation(Operation& operation, const Activation& activation, std::string_view prefix = "");
+Activation get_activation(const Operation& operation, std::string_view prefix = "");
 
 /// What the node applies to its input 0, if it is a fused Activation or a standard operator that is one.
 std::optional<Activation> activation_of(const Node& node);

@@ -61,6 +61,7 @@ std::vector<Stage> pipeline() {
        .passes = {{"fuse_matmul", fuse_matmul},
                   {"hoist_activation", hoist_activation},
                   {"fuse_epilogue", fuse_epilogue()}}},
+      {.level = Extended, .passes = {{"fuse_expansion", fuse_expansion}}},
       {.level = Basic, .passes = {{"fold_constants", fold_constants}}},
       {.level = Extended, .passes = {{"fuse_elementwise", fuse_elementwise}}, .backwards = true},
   };

@@ -40,6 +40,7 @@ std::optional<Patch> fuse_matmul(const Node& root);
 std::optional<Patch> hoist_activation(const Node& root);
 /// It remembers the order of the nodes.
 Rewrite fuse_epilogue();
+std::optional<Patch> fuse_expansion(const Node& root);
 /// For a sweep from the last node to the first.
 std::optional<Patch> fuse_elementwise(const Node& root);
 

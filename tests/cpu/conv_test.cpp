@@ -88,6 +88,48 @@ TEST(Conv, ThroughPixelsThatThePlannerSpacesOut) {
   });
 }
 
+TEST(Conv, FewInputChannels) {
+  expect_like_plain("conv_stem", 30, [](ModelBuilder& m) {
+    Ints kernel(m.one_of({1, 2, 2}));
+    for (int64_t& size : kernel) size = m.between(2, 7);
+    add_conv(m, {m.one_of({1, 3, 3, 7}), m.between(1, 40), kernel, 1, 4, 1, kernel.size() == 1 ? 3000 : 50});
+  });
+}
+
+TEST(Conv, WideEnoughToPackItsRows) {
+  expect_like_plain("conv_indirect", 8, [](ModelBuilder& m) {
+    add_conv(m, {m.one_of({40, 400}), m.between(256, 280), {m.between(1, 2), 2}, m.between(1, 2), 2, 1, 7});
+  });
+}
+
+TEST(Conv, GroupsThatShareAVector) {
+  expect_like_plain("conv_depthwise", 30, [](ModelBuilder& m) {
+    const int64_t size = m.one_of({2, 4});
+    add_conv(m, {size, size, {m.between(1, 3), m.one_of({2, 3, 3})}, m.between(2, 19), 2, m.one_of({1, 1, 2}), 16});
+  });
+}
+
+TEST(Conv, PointwiseThenDepthwise) {
+  expect_like_plain("conv_expanded", 50, [](ModelBuilder& m) {
+    const int64_t inputs = m.one_of({3, 16, 40, 400});
+    const int64_t channels = m.one_of({2, 16, 43, 136});
+    const int64_t side = m.one_of({2, 3, 3, 5});
+    const int64_t dilation = m.one_of({1, 1, 1, 2});
+    const int64_t most = inputs * channels < 1000 ? 110 : 20;
+    const auto conv = [&](Edge* x, const Shape& weights, const Attributes& attributes) {
+      std::vector<Edge*> operands{x, m.constant(weights, 1 / std::sqrt(static_cast<float>(weights[1])))};
+      if (m.coin()) operands.push_back(m.constant({channels}));
+      return any_activation(m, m.op("Conv", operands, attributes));
+    };
+    const Shape input{m.between(1, 2), inputs, m.between(side * dilation, most), m.between(side * dilation, most)};
+    Ints pads(4);
+    for (int64_t& pad : pads) pad = m.one_of({0, side / 2, side / 2, 2 * side});
+    const Ints strides{m.between(1, 3), m.between(1, 2)};
+    m.output(conv(conv(strided_input(m, input), {channels, inputs, 1, 1}, {}), {channels, 1, side, side},
+                  {{"group", channels}, {"pads", pads}, {"strides", strides}, {"dilations", Ints(2, dilation)}}));
+  });
+}
+
 TEST(Conv, Grouped) {
   expect_like_plain("conv_indirect", 30, [](ModelBuilder& m) {
     const int64_t side = m.between(1, 3);

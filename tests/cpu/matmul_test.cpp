@@ -28,6 +28,14 @@ TEST(MatMul, ConstantWeightsWithAnyEpilogue) {
   });
 }
 
+TEST(MatMul, WideEnoughToPackItsRows) {
+  expect_like_plain("gemm", 10, [](ModelBuilder& m) {
+    const int64_t depth = m.one_of({128, 200, 808});
+    Edge* x = strided_input(m, {m.between(24, depth > 200 ? 40 : 300), depth});
+    m.output(any_activation(m, m.op("MatMul", {x, m.constant({depth, m.between(256, 290)}, unit_scale(depth))})));
+  });
+}
+
 TEST(MatMul, ThroughRowsThatThePlannerSpacesOut) {
   expect_like_plain("gemm", 6, [](ModelBuilder& m) {
     Edge* wide =

@@ -92,6 +92,12 @@ void copy_words(const Word* source, int64_t source_pitch, int64_t source_step, W
 
 void copy(const float* source, int64_t source_pitch, int64_t source_step, float* target, int64_t target_pitch,
           int64_t target_step, int64_t rows, int64_t columns) {
+  // Three planes to pixels, as at the start of most vision models.
+  if (kLanes > 1 && columns == 3 && source_pitch == 1 && target_pitch == 3 && target_step == 1) {
+    for (; rows >= kLanes; rows -= kLanes, source += kLanes, target += 3 * kLanes) {
+      hn::StoreInterleaved3(load(source), load(source + source_step), load(source + 2 * source_step), kFloats, target);
+    }
+  }
   copy_words(reinterpret_cast<const Word*>(source), source_pitch, source_step, reinterpret_cast<Word*>(target),
              target_pitch, target_step, rows, columns);
 }

@@ -16,6 +16,7 @@ template <class Pointer>
 using Like = typename Pointee<Pointer>::Type;
 
 Like<decltype(Kernels::pack)> pack;
+Like<decltype(Kernels::pack_rows)> pack_rows;
 Like<decltype(Kernels::gemm)> gemm;
 Like<decltype(Kernels::depthwise)> depthwise;
 Like<decltype(Kernels::finish)> finish;

@@ -1,4 +1,4 @@
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/sums.h"
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 namespace {
@@ -39,52 +39,22 @@ struct Strip {
   Ahead ahead;
 };
 
-template <int kRows, int kVectors>
-struct Sums {
-  Vector at[kRows][kVectors];
+/// How a tile finds its rows. A wide tile is a direct one that spans several panels.
+enum class Rows : uint8_t { Direct, Indirect, Packed, Wide };
 
-  /// Calls `visit(sum, address)` with each sum's place in a matrix.
-  template <class Float, class Visit>
-  HWY_INLINE void beside(Float* matrix, int64_t pitch, const Visit& visit) {
+/// Adds the outer product of a column of `a`, given by `element(row)`, and a row of weights.
+template <int kRows, int kVectors, class Element>
+HWY_INLINE void add_product(Sums<kRows, kVectors>& sums, const Element& element, const float* weights) {
+  Vector w[kVectors];
+  TENSPEED_UNROLL
+  for (int v = 0; v < kVectors; ++v) w[v] = load(weights + v * kLanes);
+  TENSPEED_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    const Vector x = splat(element(r));
     TENSPEED_UNROLL
-    for (int r = 0; r < kRows; ++r, matrix += pitch) {
-      TENSPEED_KEEP_RUNNING(matrix);
-      TENSPEED_UNROLL
-      for (int v = 0; v < kVectors; ++v) visit(at[r][v], matrix + v * kLanes);
-    }
+    for (int v = 0; v < kVectors; ++v) accumulate(sums.at[r][v], x, w[v]);
   }
-
-  HWY_INLINE void add(const float* matrix, int64_t pitch) {
-    beside(matrix, pitch, [](Vector& sum, const float* from) TENSPEED_INLINE_LAMBDA { sum += load(from); });
-  }
-
-  HWY_INLINE void store_to(float* matrix, int64_t pitch) {
-    beside(matrix, pitch, [](Vector& sum, float* to) TENSPEED_INLINE_LAMBDA { store(sum, to); });
-  }
-
-  template <class Function>
-  HWY_INLINE void apply(const Function& function) {
-    TENSPEED_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      TENSPEED_UNROLL
-      for (int v = 0; v < kVectors; ++v) at[r][v] = function(at[r][v], v);
-    }
-  }
-
-  /// Adds the outer product of a column of `a`, given by `element(row)`, and a row of weights.
-  template <class Element>
-  HWY_INLINE void add_product(const Element& element, const float* weights) {
-    Vector w[kVectors];
-    TENSPEED_UNROLL
-    for (int v = 0; v < kVectors; ++v) w[v] = load(weights + v * kLanes);
-    TENSPEED_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      const Vector x = splat(element(r));
-      TENSPEED_UNROLL
-      for (int v = 0; v < kVectors; ++v) accumulate(at[r][v], x, w[v]);
-    }
-  }
-};
+}
 
 /// Fetches the tile to the right, in the next panel. The address is at the end of a line, for rows that straddle two.
 template <int kRows, int kVectors>
@@ -110,7 +80,7 @@ HWY_INLINE void sum_direct(Sums<kRows, kVectors>& sums, const float* a, int64_t 
     const auto element = [&](int r) TENSPEED_INLINE_LAMBDA {
       return reinterpret_cast<const float*>((r < 3 ? upper : lower) + r % 3 * bytes)[k];
     };
-    sums.add_product(element, b + k * kPanelWidth);
+    add_product(sums, element, b + k * kPanelWidth);
   };
   const auto advance = [&](int64_t count) TENSPEED_INLINE_LAMBDA {
     upper += count * sizeof(float);
@@ -144,7 +114,8 @@ HWY_INLINE void sum_indirect(Sums<kRows, kVectors>& sums, const GemmBlock& block
     }
     int64_t k = block.a_offset;
     const auto step = [&](int u) TENSPEED_INLINE_LAMBDA {
-      sums.add_product([&](int r) TENSPEED_INLINE_LAMBDA { return a[r][k + u]; }, b + u * kPanelWidth);
+      add_product(
+          sums, [&](int r) TENSPEED_INLINE_LAMBDA { return a[r][k + u]; }, b + u * kPanelWidth);
     };
     for (; k != unrolled_end; k += kUnroll, b += kUnroll * kPanelWidth) {
       TENSPEED_KEEP_RUNNING(k);
@@ -159,6 +130,34 @@ HWY_INLINE void sum_indirect(Sums<kRows, kVectors>& sums, const GemmBlock& block
   }
 }
 
+template <int kRows, int kVectors>
+HWY_INLINE void sum_packed(Sums<kRows, kVectors>& sums, const float* a, const float* b, int64_t depth, Ahead& ahead) {
+  for (const float* end = b + depth * kPanelWidth; b != end; a += kRows * kPackedRun, b += kPackedRun * kPanelWidth) {
+    TENSPEED_UNROLL
+    for (int k = 0; k < kPackedRun; ++k) {
+      if (k % kUnroll == 0) ahead.advance();
+      add_product(
+          sums, [&](int r) TENSPEED_INLINE_LAMBDA { return a[r * kPackedRun + k]; }, b + k * kPanelWidth);
+    }
+  }
+}
+
+/// With so few rows the weights are all the work, and a core reads four streams half as fast again as one.
+template <int kRows, int kVectors>
+HWY_INLINE void sum_wide(Sums<kRows, kVectors>& sums, const GemmBlock& block, const float* b) {
+  for (int64_t k = 0; k < block.depth; ++k, b += kPanelWidth) {
+    Vector x[kRows];
+    TENSPEED_UNROLL
+    for (int r = 0; r < kRows; ++r) x[r] = splat(block.a[r * block.a_pitch + k]);
+    TENSPEED_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      const Vector w = load(b + v / kTileVectors * block.panel_stride + v % kTileVectors * kLanes);
+      TENSPEED_UNROLL
+      for (int r = 0; r < kRows; ++r) accumulate(sums.at[r][v], x[r], w);
+    }
+  }
+}
+
 /// The last columns, which do not fill a vector, are finished in memory.
 HWY_NOINLINE void finish_partial_tile(const GemmBlock& block, float* sums, int64_t row, int64_t rows, int64_t column) {
   float* c = block.c + row * block.c_pitch + column;
@@ -169,13 +168,13 @@ HWY_NOINLINE void finish_partial_tile(const GemmBlock& block, float* sums, int64
   finish(sums, kPanelWidth, c, block.c_pitch, rows, columns, shifted(block.epilogue, row, column));
 }
 
-/// The block's epilogue can only clamp.
-template <int kRows, int kVectors, bool kIndirect>
+/// The block's epilogue fits the registers.
+template <int kRows, int kVectors, Rows kFrom>
 HWY_NOINLINE void run_strip(const GemmBlock& block, Strip& strip) {
   const Epilogue& epilogue = block.epilogue;
   const float* b = block.b + strip.column / kPanelWidth * block.panel_stride;
   Ahead ahead = strip.ahead;
-  const bool is_whole = strip.column + kVectors * kLanes <= block.columns;
+  const bool is_whole = kFrom == Rows::Wide || strip.column + kVectors * kLanes <= block.columns;
   const int64_t column = strip.column;
   for (int64_t row = strip.row; row < strip.row + strip.count * kRows; row += kRows) {
     float* c = block.c + row * block.c_pitch + column;
@@ -193,8 +192,12 @@ HWY_NOINLINE void run_strip(const GemmBlock& block, Strip& strip) {
     Sums<kRows, kVectors> sums{};
     sums.apply([&](Vector, int v) TENSPEED_INLINE_LAMBDA { return start[v]; });
 
-    if constexpr (kIndirect) {
+    if constexpr (kFrom == Rows::Indirect) {
       sum_indirect(sums, block, block.a_rows + row * block.a_pitch, b, ahead);
+    } else if constexpr (kFrom == Rows::Packed) {
+      sum_packed(sums, block.a + row * block.depth, b, block.depth, ahead);
+    } else if constexpr (kFrom == Rows::Wide) {
+      sum_wide(sums, block, b);
     } else {
       sum_direct(sums, block.a + row * block.a_pitch, block.a_pitch, b, block.depth, ahead);
     }
@@ -202,14 +205,9 @@ HWY_NOINLINE void run_strip(const GemmBlock& block, Strip& strip) {
     if (HWY_LIKELY(is_whole)) {
       if (block.accumulate) sums.add(c, block.c_pitch);
       if (residual != nullptr) sums.add(residual, epilogue.residual_pitch);
-      if (epilogue.activation.kind == Activation::Kind::Relu) {
-        sums.apply([](Vector sum, int) TENSPEED_INLINE_LAMBDA { return at_least(sum, zero()); });
-      } else if (epilogue.activation.kind == Activation::Kind::Clip) {
-        sums.apply([low = splat(epilogue.activation.alpha), high = splat(epilogue.activation.beta)](Vector sum, int)
-                       TENSPEED_INLINE_LAMBDA { return clamp(sum, low, high); });
-      }
+      sums.activate(epilogue.activation);
       sums.store_to(c, block.c_pitch);
-    } else {
+    } else if constexpr (kFrom != Rows::Wide) {
       HWY_ALIGN float spilled[kRows * kPanelWidth];
       sums.store_to(spilled, kPanelWidth);
       finish_partial_tile(block, spilled, row, kRows, column);
@@ -220,17 +218,28 @@ HWY_NOINLINE void run_strip(const GemmBlock& block, Strip& strip) {
 
 using StripFunction = void (*)(const GemmBlock&, Strip&);
 
-template <int kVectors, bool kIndirect>
-constexpr StripFunction kStrips[kTileRows] = {run_strip<1, kVectors, kIndirect>, run_strip<2, kVectors, kIndirect>,
-                                              run_strip<3, kVectors, kIndirect>, run_strip<4, kVectors, kIndirect>,
-                                              run_strip<5, kVectors, kIndirect>, run_strip<6, kVectors, kIndirect>};
+template <int kVectors, Rows kFrom>
+constexpr StripFunction kStrips[kTileRows] = {run_strip<1, kVectors, kFrom>, run_strip<2, kVectors, kFrom>,
+                                              run_strip<3, kVectors, kFrom>, run_strip<4, kVectors, kFrom>,
+                                              run_strip<5, kVectors, kFrom>, run_strip<6, kVectors, kFrom>};
 
 template <int kVectors = kTileVectors>
 HWY_INLINE void run(const GemmBlock& block, int64_t rows, Strip& strip) {
   if constexpr (kVectors > 1) {
     if (block.columns - strip.column <= (kVectors - 1) * kLanes) return run<kVectors - 1>(block, rows, strip);
   }
-  (block.a_rows != nullptr ? kStrips<kVectors, true> : kStrips<kVectors, false>)[rows - 1](block, strip);
+  const StripFunction* strips =
+      block.a_rows != nullptr ? kStrips<kVectors, Rows::Indirect> : kStrips<kVectors, Rows::Direct>;
+  (block.is_a_packed ? kStrips<kVectors, Rows::Packed> : strips)[rows - 1](block, strip);
+}
+
+/// Takes as many of the columns as fill such tiles.
+template <int kRows, int kPanels>
+void run_wide(const GemmBlock& block, Strip& strip) {
+  strip.count = 1;
+  for (; strip.column + kPanels * kPanelWidth <= block.columns; strip.column += kPanels * kPanelWidth) {
+    run_strip<kRows, kPanels * kTileVectors, Rows::Wide>(block, strip);
+  }
 }
 
 /// A tile of one or two rows has too few sums to hide their latency, so the last two tiles share their rows evenly.
@@ -249,6 +258,11 @@ void panel_by_panel(const GemmBlock& block) {
   };
   const int64_t panel_steps = ceil_div(block.rows, kTileRows) * block.taps * (block.depth / kUnroll);
   Strip strip{};
+  if (block.a_rows == nullptr && !block.is_a_packed) {
+    if (block.rows == 1) run_wide<1, 4>(block, strip);
+    if (block.rows == 2) run_wide<2, 3>(block, strip);
+    if (block.rows == 3) run_wide<3, 2>(block, strip);
+  }
   strip.ahead.input = stream(block.next_a, block.next_a_count, panel_steps * ceil_div(block.columns, kPanelWidth));
   for (; strip.column < block.columns; strip.column += kPanelWidth) {
     const bool is_last = strip.column + kPanelWidth >= block.columns;
@@ -267,11 +281,32 @@ void panel_by_panel(const GemmBlock& block) {
 
 }  // namespace
 
+void pack_rows(const GemmBlock& block, float* target) {
+  using Run = float __attribute__((vector_size(kPackedRun * sizeof(float)), aligned(4), may_alias));
+  auto* to = reinterpret_cast<Run*>(target);
+  for (int64_t first = 0, rows = 0; first < block.rows; first += rows) {
+    rows = next_tile_rows(block.rows - first);
+    for (int64_t tap = 0; tap < block.taps; ++tap) {
+      const float* from[kTileRows];
+      for (int64_t r = 0; r < kTileRows; ++r) {
+        const int64_t place = (first + smaller(r, rows - 1)) * block.a_pitch;
+        from[r] = block.a_rows != nullptr ? block.a_rows[place + tap] + block.a_offset : block.a + place;
+      }
+      for (int64_t k = 0, depth = block.depth; k < depth; k += kPackedRun, to += rows) {
+        TENSPEED_UNROLL
+        for (int r = 0; r < kTileRows; ++r) {
+          if (r < rows) to[r] = *reinterpret_cast<const Run*>(from[r] + k);
+        }
+      }
+    }
+  }
+}
+
 void gemm(const GemmBlock& whole) {
-  // An activation that needs more than two registers is applied afterwards, while the results are in the cache.
+  // An activation that needs more registers is applied afterwards, while the results are in the cache.
   GemmBlock block = whole;
   Epilogue rest;
-  if (!only_clamps(whole.epilogue)) {
+  if (!fits_registers(whole.epilogue)) {
     rest.activation = whole.epilogue.activation;
     block.epilogue.activation = {};
     if (whole.epilogue.residual_last) {

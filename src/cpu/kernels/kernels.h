@@ -26,6 +26,9 @@ struct Epilogue {
   return epilogue;
 }
 
+/// Packed rows take turns, with this many elements each.
+constexpr int64_t kPackedRun = 8;
+
 /// `c = a @ b` for a block that fits the caches.
 struct GemmBlock {
   int64_t rows = 0;
@@ -39,6 +42,7 @@ struct GemmBlock {
   const float* const* a_rows = nullptr;
   int64_t taps = 1;
   int64_t a_offset = 0;
+  bool is_a_packed = false;  ///< `a` is what `pack_rows` made of this many rows
   /// What to prefetch meanwhile: the input of the next block.
   const float* next_a = nullptr;
   int64_t next_a_count = 0;
@@ -54,25 +58,29 @@ struct GemmBlock {
   Epilogue epilogue = {};
 };
 
-/// One output row of a channels-last depthwise convolution.
-struct DepthwiseRow {
-  const float* input = nullptr;  ///< the first pixel of the first input row that the kernel covers
-  int64_t row_step = 0;          ///< between the input rows of two kernel rows
-  int64_t pixel_pitch = 0;
-  int64_t input_width = 0;
-  int64_t channels = 0;
-
-  const float* weights = nullptr;  ///< packed with a row for each tap, from the first kernel row that is inside
-  int64_t panel_stride = 0;
-  int64_t kernel_rows = 0;  ///< those that are inside the input
-  int64_t kernel_width = 0;
+/// How a window slides along one axis.
+struct SlidingAxis {
+  int64_t input = 0;
+  int64_t output = 0;
+  int64_t kernel = 0;
   int64_t stride = 1;
   int64_t dilation = 1;
-  int64_t pad_left = 0;
+  int64_t pad = 0;  ///< before the input; negative where the first window starts inside it
+};
 
+/// Rows of a channels-last convolution whose groups each have 1, 2 or 4 inputs and as many outputs.
+struct DepthwiseRows {
+  SlidingAxis y = {};
+  SlidingAxis x = {};
+  int64_t channels = 0;
+  int64_t group_size = 1;  ///< at most the number of lanes
+
+  const float* input = nullptr;
+  int64_t input_pitch = 0;
+  const float* weights = nullptr;  ///< packed, with rows by kernel row, input of the group and kernel column
+  int64_t panel_stride = 0;
   float* output = nullptr;
   int64_t output_pitch = 0;
-  int64_t output_width = 0;
   Epilogue epilogue = {};
 };
 
@@ -143,8 +151,10 @@ struct Kernels {
   /// `source` may be misaligned. Each panel of the target gets `depth` rows.
   void (*pack)(const void* source, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns,
                float* target, int64_t panel_stride);
+  /// Copies the block's rows in the order that tiles read them. The depth is a multiple of `kPackedRun`.
+  void (*pack_rows)(const GemmBlock& block, float* target);
   void (*gemm)(const GemmBlock& block);
-  void (*depthwise)(const DepthwiseRow& row);
+  void (*depthwise)(const DepthwiseRows& rows);
   Winograd winograd2;
   Winograd winograd4;
 

@@ -113,11 +113,4 @@ HWY_INLINE Vector nan_lanes(Vector x) { return hn::VecFromMask(kFloats, hn::IsNa
 HWY_INLINE Vector maximum(Vector a, Vector b) { return hn::Or(at_least(a, b), nan_lanes(b)); }
 HWY_INLINE Vector minimum(Vector a, Vector b) { return hn::Or(at_most(a, b), nan_lanes(b)); }
 
-/// Whether the epilogue is bias, residual and at most a clamp, in that order, which a kernel can do in its registers.
-HWY_INLINE bool only_clamps(const Epilogue& epilogue) {
-  using Kind = Activation::Kind;
-  const Kind kind = epilogue.activation.kind;
-  return kind == Kind::None || ((kind == Kind::Relu || kind == Kind::Clip) && !epilogue.residual_last);
-}
-
 }  // namespace tenspeed::cpu::TENSPEED_ISA

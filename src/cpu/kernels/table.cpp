@@ -15,6 +15,7 @@ constinit const Kernels kKernels{
     .tile_rows = kTileRows,
     .panel_width = kPanelWidth,
     .pack = pack,
+    .pack_rows = pack_rows,
     .gemm = gemm,
     .depthwise = depthwise,
     .winograd2 = kWinograd<2>,

@@ -6,6 +6,10 @@
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 
+constexpr float kLog2E = 1.44269504F;
+// Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, here with the exponent's bias on top.
+constexpr float kRoundingShift = 12582912.0F + 127;
+
 /// Coefficients from the constant term up.
 template <class V, class... Rest>
 HWY_INLINE V polynomial(V x, float first, Rest... rest) {
@@ -19,10 +23,8 @@ HWY_INLINE V polynomial(V x, float first, Rest... rest) {
 /// e^x for x in [-88, 89]. It is zero below -87.7, so never denormal, and infinite above 88.4.
 template <class V>
 HWY_INLINE V exp_in_range(V x) {
-  // Adding 1.5 * 2^23 rounds to an integer and leaves it in the low bits, here with the exponent's bias on top.
-  constexpr float kShift = 12582912.0F + 127;
-  const V shifted_power = multiply_add(x, 1.44269504F, kShift);
-  const V power = shifted_power - kShift;
+  const V shifted_power = multiply_add(x, kLog2E, kRoundingShift);
+  const V power = shifted_power - kRoundingShift;
   // ln 2 in two parts, the first so short that its product is exact.
   const V rest = multiply_add(power, 2.12194440e-4F, multiply_add(power, -0.693359375F, x));
   // A minimax fit on [-ln 2 / 2, ln 2 / 2], within 1e-7.
@@ -47,10 +49,20 @@ HWY_INLINE V exp(V x) {
   return half * half;
 }
 
-/// `x * sigmoid(-minus_gate)`
+/// `x * sigmoid(gate)`. With no second part of ln 2, the error grows with the gate: 1e-6 of a result below 1e-30.
 template <class V>
-HWY_INLINE V gated(V x, V minus_gate) {
-  return x / (exp_saturating(minus_gate) + 1);
+HWY_INLINE V gated(V x, V gate) {
+  const V bounded = at_most(at_least(gate, -89), 88);
+  const V shifted_power = multiply_add(bounded, -kLog2E, kRoundingShift);
+  const V rest = multiply_add(bounded, -kLog2E, kRoundingShift - shifted_power);
+  // The fit of `exp_in_range`, in base 2.
+  const V fraction = polynomial(rest, 1.0F, 0.693146977F, 0.240222419F, 0.0555073381F, 0.00967152224F, 0.00132647424F);
+  return x / multiply_add(low_bits_as_exponent(shifted_power), fraction, 1);
+}
+
+template <class V>
+HWY_INLINE V sigmoid(V x) {
+  return 1 / (exp_saturating(0 - x) + 1);
 }
 
 template <class V>
@@ -78,14 +90,19 @@ HWY_INLINE V erf(V x) {
 
 template <class V>
 HWY_INLINE V gelu(V x) {
-  const V tail = normal_tail(abs(x));
+  // A fit of the tail's inverse eighth root needs no exponential. It is within 2e-7, and overflows to a tail of zero.
+  V inverse = polynomial(abs(x), 1.0F, 0.0997323543F, 0.04479127F, 0.00858223252F, 0.000995613867F, 9.9423356e-5F,
+                         0.000102589394F, -1.78001701e-5F, 3.01960949e-6F);
+  inverse = inverse * inverse;
+  inverse = inverse * inverse;
+  const V tail = 0.5F / (inverse * inverse);
   return x * if_less(x, 0, tail, 1 - tail);
 }
 
 template <class V>
 HWY_INLINE V gelu_tanh(V x) {
   // (1 + tanh(u)) / 2 = sigmoid(2u)
-  constexpr float kFactor = -2 * 0.797884561F;
+  constexpr float kFactor = 2 * 0.797884561F;
   return gated(x, x * polynomial(x * x, kFactor, kFactor * 0.044715F));
 }
 
@@ -107,7 +124,7 @@ HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
     case Kind::LeakyRelu:
       return use([=](auto x) TENSPEED_INLINE_LAMBDA { return if_less(x, 0, x * alpha, x); });
     case Kind::Sigmoid:
-      return use([](auto x) TENSPEED_INLINE_LAMBDA { return gated(decltype(x)(1), 0 - x); });
+      return use([](auto x) TENSPEED_INLINE_LAMBDA { return sigmoid(x); });
     case Kind::Tanh:
       return use([](auto x) TENSPEED_INLINE_LAMBDA { return tanh(x); });
     case Kind::HardSigmoid:
@@ -115,7 +132,8 @@ HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
     case Kind::HardSwish:
       return use([=](auto x) TENSPEED_INLINE_LAMBDA { return x * ramp(x); });
     case Kind::Silu:
-      return use([=](auto x) TENSPEED_INLINE_LAMBDA { return gated(x, x * -alpha); });
+      if (alpha == 1) return use([](auto x) TENSPEED_INLINE_LAMBDA { return gated(x, x); });
+      return use([=](auto x) TENSPEED_INLINE_LAMBDA { return gated(x, x * alpha); });
     case Kind::Gelu:
       return use([](auto x) TENSPEED_INLINE_LAMBDA { return gelu(x); });
     case Kind::GeluTanh:
