@@ -221,3 +221,24 @@ def test_a_padded_chunk_gives_the_answer_of_its_tokens():
 def test_attributes_of_rotary_embedding_that_change_nothing():
     inputs = [normal(2, 3, 32), np.int64([2]), COS, SIN]
     assert_matches_ort("com.microsoft.RotaryEmbedding", *inputs, scale=2.0, is_packed_batching=1)
+
+
+@pytest.mark.parametrize(("tokens", "seen"), [(1, 2), (1, 5), (1, 7), (3, 6), (9, 0)])
+def test_a_sliding_cache_keeps_the_latest_tokens(tokens, seen):
+    length = seen + tokens
+    inputs = [*attention_inputs(1, tokens, 5)[:5], np.int32([length - 1]), np.int32(length), COS, SIN]
+    options = {"num_heads": 4, "kv_num_heads": 2, "do_rotary": 1, "local_window_size": 3, "sliding_window_cache": 1}
+    model, feed = model_and_feed(GQA, inputs, outputs=3, **options)
+    (y, *present), (expected, *expected_present) = run_at_every_level(model, feed), run_in_ort(model, feed)
+    kept = length if length <= 5 else 3 + (length - 6) % 3
+    assert_same([y, np.stack(present)[..., :kept, :]], [expected, np.stack(expected_present)[..., :kept, :]])
+
+
+@pytest.mark.parametrize(("bits", "dtype"), [(8, np.int8), (4, np.uint8)])
+@pytest.mark.parametrize(("kind", "scales"), [("PER_TENSOR", [1]), ("PER_CHANNEL", [1, 2, 1, 16])])
+@pytest.mark.parametrize(("tokens", "past"), [(3, 0), (1, 4)])
+def test_a_quantized_cache(bits, dtype, kind, scales, tokens, past):
+    inputs = [*attention_inputs(2, tokens, past), *[None] * 5, *(abs(normal(2, *scales)) + 2) / 2**bits]
+    inputs[3:5] = random_bytes(2, 2, 2, past, 2 * bits).view(dtype)
+    options = {"k_quant_type": kind, "v_quant_type": kind, "kv_cache_bit_width": bits}
+    assert_matches_ort(GQA, *inputs, num_heads=4, kv_num_heads=2, outputs=3, **options)

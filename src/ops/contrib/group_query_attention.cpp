@@ -9,6 +9,8 @@
 #include "ops/support/compose.h"
 #include "ops/support/elements.h"
 #include "ops/support/matrix_product.h"
+#include "ops/support/quantized_cache.h"
+#include "ops/support/rotation.h"
 #include "ops/support/rules.h"
 
 namespace tenspeed {
@@ -37,43 +39,42 @@ enum Input : uint8_t {
 constexpr size_t kScoresOutput = 3;
 enum class ReportedScores : uint8_t { None, BeforeSoftmax, AfterSoftmax };
 
-/// `first`, `first + 1` and so on, for every sample.
-Tensor consecutive_positions(int64_t first, int64_t count) {
-  Tensor positions(DType::Int64, {1, count});
-  for (int64_t i = 0; i < count; ++i) positions.data<int64_t>()[i] = checked_add(first, i);
-  return positions;
+bool is_quantized(const Operation& op) {
+  const auto has_scales = [&](std::string_view name) {
+    return choice_index(op, name, {"NONE", "PER_TENSOR", "PER_CHANNEL"}) != 0;
+  };
+  require(has_scales("k_quant_type") == has_scales("v_quant_type"), "both caches or neither must be quantized");
+  return has_scales("k_quant_type");
 }
 
-Tensor rotate(const Tensor& x, const Tensor& cos, const Tensor& sin, const Tensor& positions, int64_t heads,
-              bool interleaved) {
-  return standard(
-      "RotaryEmbedding", {x, cos, sin, positions},
-      {{"num_heads", heads}, {"interleaved", int64_t{interleaved}}, {"rotary_embedding_dim", 2 * cos.shape()[1]}});
+void attention_types(Inference& node) {
+  for (const size_t i : {1, 2}) node.set_dtype(i, node.dtype(node.has_input(kPastKey) ? kPastKey : kQuery));
 }
 
-void check_rotation_tables(const Inference& node, size_t cos, size_t sin, const Dim& depth) {
-  for (const size_t i : {cos, sin}) expect_dtype(node, i, "cos_cache and sin_cache", {node.dtype(0)});
-  expect_rank(node, cos, "cos_cache", 2);
-  const Dims& table = node.dims(cos);
-  require(node.has_input(sin), "cos_cache and sin_cache must be given together");
-  expect_dims(node, sin, "sin_cache", table);
-  require(table[1] != 0 && !differ(max(table[1] * 2, depth), depth),
-          "cos_cache must have between 1 and half of {} columns, got {}", depth, table);
-}
-
-void refuse_unsupported(const Inference& node) {
-  if (node.op.get_bool("sliding_window_cache"))
-    fail(ErrorCode::NotImplemented, "sliding_window_cache is not implemented");
-  for (const std::string_view name : {"k_quant_type", "v_quant_type"}) {
-    if (node.op.get_string(name, "NONE") != "NONE") fail(ErrorCode::NotImplemented, "{} is not implemented", name);
+/// The size of the caches' last axis.
+Dim checked_cache_depth(const Inference& node, const Dim& shared_heads, const Dim& depth) {
+  require_same_dtype(node, kPastKey, node.has_input(kPastKey) ? kPastValue : kPastKey);
+  if (!is_quantized(node.op)) {
+    expect_dtype(node, kPastKey, "past_key", {node.dtype(kQuery)});
+    return depth;
   }
-  require(!node.has_input(kKeyScale) && !node.has_input(kValueScale), "k_scale and v_scale need a quantized cache");
+  const int64_t bits = node.op.get_int("kv_cache_bit_width", 8);
+  require(bits == 4 || bits == 8, "kv_cache_bit_width must be 4 or 8, got {}", bits);
+  require(node.has_input(kPastKey), "a quantized cache needs past_key and past_value");
+  if (bits == 4) expect_dtype(node, kPastKey, "a 4-bit cache", {DType::UInt8});
+  if (bits == 8) expect_dtype(node, kPastKey, "an 8-bit cache", {DType::Int8, DType::Float8E4M3FN});
+  for (const size_t i : {kKeyScale, kValueScale}) {
+    expect_dtype(node, i, "k_scale and v_scale", {DType::Float32});
+    const Dim count = product(node.dims(i));
+    require(!differ(count, 1) || !differ(count, shared_heads * depth), "a cache must have 1 or {} scales, got {}",
+            shared_heads * depth, node.dims(i));
+  }
+  return divide_evenly(depth, 8 / bits, "for a 4-bit cache, the head size");
 }
 
 void attention_shapes(Inference& node) {
-  refuse_unsupported(node);
   expect_dtype(node, kQuery, "the query", {DType::Float32, DType::Float16, DType::BFloat16});
-  require_same_dtype(node, kQuery, kPastValue);
+  require_same_dtype(node, kQuery, kValue);
   expect_rank(node, kQuery, "the query", 3);
   const Dims& q = node.dims(kQuery);
   const Dim heads = node.op.get_int("num_heads");
@@ -86,9 +87,10 @@ void attention_shapes(Inference& node) {
   for (const size_t i : {kKey, kValue}) expect_dims(node, i, "key and value", {q[0], q[1], shared_heads * depth});
 
   require(node.has_input(kPastKey) == node.has_input(kPastValue), "past_key and past_value must be given together");
-  expect_dims(node, kPastKey, "past_key", {q[0], shared_heads, Dim::unknown(), depth});
+  const Dim cache_depth = checked_cache_depth(node, shared_heads, depth);
+  expect_dims(node, kPastKey, "past_key", {q[0], shared_heads, Dim::unknown(), cache_depth});
   const Dim past = node.has_input(kPastKey) ? node.dims(kPastKey)[2] : 0;
-  expect_dims(node, kPastValue, "past_value", {q[0], shared_heads, past, depth});
+  expect_dims(node, kPastValue, "past_value", {q[0], shared_heads, past, cache_depth});
   for (const size_t i : {kLastPositions, kTotalLength}) expect_dtype(node, i, "a sequence length", {DType::Int32});
   require(!differ(product(node.dims(kLastPositions)), q[0]), "seqlens_k must have {} elements, got {}", q[0],
           node.dims(kLastPositions));
@@ -116,10 +118,13 @@ void attention_shapes(Inference& node) {
   const int64_t window = node.op.get_int("local_window_size", -1);
   require(window == -1 || (window > 0 && node.op.get_bool("causal", true)),
           "local_window_size must be -1, or positive in causal attention, got {}", window);
+  const bool slides = node.op.get_bool("sliding_window_cache");
+  require(!slides || (window > 0 && !differ(max(past, window), past)),
+          "a sliding cache must hold local_window_size tokens, which must be positive; got {} for {}", past, window);
 
   node.set_dims(0, {q[0], q[1], heads * depth});
   // A past that is long enough is a buffer with room for the new tokens.
-  for (const size_t i : {1, 2}) node.set_dims(i, {q[0], shared_heads, max(past, total), depth});
+  for (const size_t i : {1, 2}) node.set_dims(i, {q[0], shared_heads, slides ? past : max(past, total), cache_depth});
   node.set_dims(kScoresOutput, {q[0], heads, q[1], total});
 }
 
@@ -143,7 +148,9 @@ class GroupQueryAttention {
         depth_(call.output().shape()[2] / heads_),
         past_(call.has_input(kPastKey) ? call.input(kPastKey).shape()[2] : 0),
         total_(int_at(call.input(kTotalLength))),
-        capacity_(std::max(past_, total_)) {}
+        window_(call.op.get_int("local_window_size", -1)),
+        slides_(call.op.get_bool("sliding_window_cache")),
+        capacity_(slides_ ? past_ + tokens_ : std::max(past_, total_)) {}
 
   void run() {
     const std::array<Tensor, 3> qkv = projections();
@@ -169,12 +176,17 @@ class GroupQueryAttention {
   /// The tokens that a sample has after this step. With fewer than the query, the rest of that is padding.
   int64_t length_of(int64_t sample) const {
     const int64_t length = int_at(call_.input(kLastPositions), sample) + 1;
-    const int64_t most = std::min(total_, past_ + fresh_in(sample));
+    const int64_t most = slides_ ? total_ : std::min(total_, past_ + fresh_in(sample));
     require(length >= 0 && length <= most, "seqlens_k must be below {}, and -1 or more, got {}", most, length - 1);
     return length;
   }
 
   int64_t cached_in(int64_t sample) const { return std::max<int64_t>(length_of(sample) - fresh_in(sample), 0); }
+
+  /// The tokens that have left a cache that has seen `length`. A full one drops all that the next window will not need.
+  int64_t evicted_at(int64_t length) const {
+    return slides_ && length > past_ ? round_up(length - past_, past_ - window_ + 1) : 0;
+  }
 
   Tensor positions() const {
     if (const Tensor* given = call_.optional_input(kPositions)) {
@@ -210,20 +222,48 @@ class GroupQueryAttention {
     return qkv;
   }
 
-  Tensor extend_cache(const Tensor& fresh, size_t past, size_t output) {
-    Tensor cache = output < call_.output_count() ? call_.output(output)
-                                                 : Tensor(DType::Float32, {batch_, shared_heads_, capacity_, depth_});
+  /// `past` and then `fresh`, all float32.
+  void append(const Tensor& past, const Tensor& fresh, Tensor& cache) const {
     fill_all(cache);
     for (int64_t i = 0; i < batch_ * shared_heads_; ++i) {
       const int64_t sample = i / shared_heads_;
-      const int64_t cached = cached_in(sample);
-      if (cached > 0) copy_run(call_.input(past), i * past_ * depth_, cache, i * capacity_ * depth_, cached * depth_);
+      const int64_t cached = cached_in(sample) - evicted_at(cached_in(sample));
+      if (cached > 0) copy_run(past, i * past_ * depth_, cache, i * capacity_ * depth_, cached * depth_);
       for (int64_t token = 0; token < std::min(fresh_in(sample), capacity_ - cached); ++token) {
         copy_run(fresh, ((sample * tokens_ + token) * shared_heads_ + i % shared_heads_) * depth_, cache,
                  (i * capacity_ + cached + token) * depth_, depth_);
       }
     }
-    return cache;
+  }
+
+  /// Leaves out the tokens that this step evicts.
+  void write_present(const Tensor& cache, Tensor& present) const {
+    if (!slides_) return copy_all(cache, present);
+    const int64_t width = present.shape()[3];
+    fill_all(present);
+    for (int64_t i = 0; i < batch_ * shared_heads_; ++i) {
+      const int64_t length = length_of(i / shared_heads_);
+      const int64_t first = evicted_at(length) - evicted_at(cached_in(i / shared_heads_));
+      copy_run(cache, (i * capacity_ + first) * width, present, i * past_ * width,
+               (length - evicted_at(length)) * width);
+    }
+  }
+
+  /// Writes the present keys or values, and returns those to attend to.
+  Tensor extend_cache(const Tensor& fresh, size_t past, size_t output) {
+    Tensor* present = call_.optional_output(output);
+    const bool is_in_output = present != nullptr && !slides_ && !is_quantized(call_.op);
+    Tensor cache = is_in_output ? *present : Tensor(DType::Float32, {batch_, shared_heads_, capacity_, depth_});
+    if (!is_quantized(call_.op)) {
+      append(call_.has_input(past) ? call_.input(past) : Tensor(), fresh, cache);
+      if (present != nullptr && !is_in_output) write_present(cache, *present);
+      return cache;
+    }
+    const QuantizedCache format{call_.input(past).dtype(), call_.input(past == kPastKey ? kKeyScale : kValueScale)};
+    append(format.decode(call_.input(past)), fresh, cache);
+    const Tensor stored = format.encode(cache);
+    if (present != nullptr) write_present(stored, *present);
+    return format.decode(stored);
   }
 
   float sink_of(int64_t head) const {
@@ -241,7 +281,6 @@ class GroupQueryAttention {
     const float given_scale = call_.op.get_float("scale", 0);
     const float scale = given_scale != 0 ? given_scale : 1 / std::sqrt(static_cast<float>(depth_));
     const float cap = call_.op.get_float("softcap", 0);
-    const int64_t window = call_.op.get_int("local_window_size", -1);
     const bool is_causal = call_.op.get_bool("causal", true);
     const int64_t length = length_of(sample);
     const int64_t cached = cached_in(sample);
@@ -249,11 +288,12 @@ class GroupQueryAttention {
     const auto reported = static_cast<ReportedScores>(call_.op.get_int("qk_output", 0));
     for (int64_t token = 0; token < fresh_in(sample); ++token) {
       const int64_t end = is_causal ? std::min(cached + token + 1, length) : length;
-      const int64_t first = window > 0 ? std::max<int64_t>(end - window, 0) : 0;
+      const int64_t first = window_ > 0 ? std::max<int64_t>(end - window_, 0) : 0;
+      const int64_t skipped = (first - evicted_at(cached)) * depth_;
       const int64_t count = end - first;
       const int64_t at = ((sample * tokens_ + token) * heads_ + head) * depth_;
       scores_.assign(count, 0);
-      add_product<float>({1, depth_, count}, {query.data<float>() + at, 0}, {keys + first * depth_, 1, depth_},
+      add_product<float>({1, depth_, count}, {query.data<float>() + at, 0}, {keys + skipped, 1, depth_},
                          {scores_.data(), 0});
       for (float& score : scores_) score = cap > 0 ? cap * std::tanh(score * scale / cap) : score * scale;
       for (int64_t i = 0; i < count && bias != nullptr; ++i) scores_[i] += bias[token * total_ + first + i];
@@ -265,7 +305,7 @@ class GroupQueryAttention {
       reached(ReportedScores::BeforeSoftmax);
       to_probabilities(scores_, sink_of(head));
       reached(ReportedScores::AfterSoftmax);
-      add_product<float>({1, count, depth_}, {scores_.data(), 0}, {values + first * depth_, depth_},
+      add_product<float>({1, count, depth_}, {scores_.data(), 0}, {values + skipped, depth_},
                          {call_.output().data<float>() + at, 0});
     }
   }
@@ -278,39 +318,11 @@ class GroupQueryAttention {
   int64_t depth_;
   int64_t past_;
   int64_t total_;
-  int64_t capacity_;
+  int64_t window_;
+  bool slides_;
+  int64_t capacity_;  // of the cache while it is read; a sliding one is cut back for the output
   std::vector<float> scores_;
 };
-
-// As in ONNX Runtime, "scale" and "is_packed_batching" change nothing: the tables and the positions say it all.
-void rotary_shapes(Inference& node) {
-  expect_float(node, 0, "the input");
-  const Dims& x = node.dims(0);
-  require(x.size() == 3 || x.size() == 4, "the input must have rank 3 or 4, got {}", x);
-  expect_rank(node, 2, "cos_cache", 2);
-  const Dim rotated = node.dims(2)[1] * 2;
-  const int64_t heads = node.op.get_int("num_heads", 0);
-  Dim depth = x.back();
-  if (x.size() == 3) depth = heads != 0 ? divide_evenly(x[2], heads, "for num_heads, the last axis") : rotated;
-  check_rotation_tables(node, 2, 3, depth);
-  const int64_t given = node.op.get_int("rotary_embedding_dim", 0);
-  require(!differ(rotated, given != 0 ? given : depth), "cos_cache must have half of {} columns, got {}",
-          given != 0 ? given : depth, node.dims(2));
-  expect_dtype(node, 1, "position_ids", {DType::Int64});
-  if (node.rank(1) < 2) expect_one_element(node, 1, "a first position");
-  expect_broadcasts_to(node, 1, "position_ids", {x[0], x[x.size() - 2]});
-  node.set_dims(0, x);
-}
-
-void rotary(Call& call) {
-  const Shape& x = call.input(0).shape();
-  const Tensor& given = call.input(1);
-  const Tensor positions = given.size() == 1 ? consecutive_positions(int_at(given), x[x.size() - 2]) : given;
-  int64_t heads = call.op.get_int("num_heads", 0);
-  if (heads == 0) heads = x.back() / (2 * call.input(2).shape()[1]);
-  copy_all(rotate(call.input(0), call.input(2), call.input(3), positions, heads, call.op.get_bool("interleaved")),
-           call.output());
-}
 
 }  // namespace
 
@@ -323,15 +335,10 @@ void register_group_query_attention(OpRegistry& ops) {
                          "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
                          "scale sliding_window_cache smooth_softmax softcap v_quant_type",
            .shape_inputs = {kTotalLength},
+           .types = attention_types,
            .shapes = attention_shapes,
            .compute = [](Call& call) { GroupQueryAttention(call).run(); },
            .widen = true});
-  ops.add("RotaryEmbedding", {.domain = kContribDomain,
-                              .inputs = {4},
-                              .attributes = "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
-                              .shapes = rotary_shapes,
-                              .compute = rotary,
-                              .widen = true});
 }
 
 }  // namespace tenspeed
