@@ -30,7 +30,9 @@ def train(name: str) -> Any:
     if kind == "ridge":
         return to_onnx(linear_model.Ridge().fit(x, y), x[:1])
     if kind == "lightgbm":
-        return onnxmltools.convert_lightgbm(lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(x, y > 0), "", inputs)
+        return onnxmltools.convert_lightgbm(
+            lightgbm.LGBMClassifier(n_jobs=1, verbose=-1).fit(x, np.digitize(y, [0])), "", inputs
+        )
     if kind == "xgboost":
         return onnxmltools.convert_xgboost(xgboost.XGBRegressor(n_jobs=1).fit(x, y), "", inputs)
     estimator = ensemble.RandomForestClassifier(max_depth=10) if kind == "forest" else linear_model.LogisticRegression()

@@ -1,6 +1,7 @@
 #include "tenspeed/value.h"
 
 #include "core/check.h"
+#include "core/maps.h"
 
 namespace tenspeed {
 
@@ -12,13 +13,21 @@ Value Value::sequence(DType dtype, std::vector<Value> items) {
   return value;
 }
 
+// A map keeps its keys as its one item, so that maps can share them, and its values as its tensor.
 Value Value::map(Tensor keys, Tensor values) {
   require(keys.rank() == 1 && keys.shape() == values.shape(), "a map needs one value for each key, got {} and {}", keys,
           values);
-  const DType dtype = values.dtype();
-  Value value = sequence(dtype, {std::move(keys), std::move(values)});
+  Value value = sequence(values.dtype(), {std::move(keys)});
   value.kind_ = ValueKind::Map;
+  value.tensor_ = std::move(values);
   return value;
+}
+
+Value with_values(Value map, Tensor values) {
+  auto& own = const_cast<Tensor&>(map.map_values());
+  require(values.dtype() == own.dtype() && values.shape() == own.shape(), "expected {}, got {}", own, values);
+  own = std::move(values);
+  return map;
 }
 
 const std::vector<Value>& Value::items() const {
@@ -33,12 +42,13 @@ const Tensor& Value::map_keys() const {
 
 const Tensor& Value::map_values() const {
   if (kind_ != ValueKind::Map) throw_wrong_kind("a map");
-  return items_->back().tensor();
+  return tensor_;
 }
 
 Value Value::clone() const {
   if (is_tensor()) return tensor_.clone();
   Value copy = *this;
+  if (kind_ == ValueKind::Map) copy.tensor_ = tensor_.clone();
   if (items_) {
     std::vector<Value> items;
     items.reserve(items_->size());

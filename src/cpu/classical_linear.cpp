@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 #include <vector>
@@ -28,17 +29,7 @@ class LinearModel final : public RowModel {
 
   void predict(const Value& samples, std::span<Value> results) const override {
     const std::span<float> y = results.back().tensor().span<float>();
-    const int64_t rows = std::ssize(y) / scores_;
-    multiply(kernels_, {.rows = rows,
-                        .columns = scores_,
-                        .depth = features_,
-                        .a = samples.tensor().data<float>(),
-                        .a_pitch = features_,
-                        .b = static_cast<const float*>(weights_.raw()),
-                        .panel_stride = features_ * kernels_.panel_width,
-                        .c = y.data(),
-                        .c_pitch = scores_,
-                        .epilogue = {.bias = intercepts_.data()}});
+    score(samples.tensor().data<float>(), y);
     if (results.size() > 1) choose_labels(y, results[0].tensor());
     if (transform_ == PostTransform::Softmax) softmax(y);
     if (transform_ == PostTransform::Logistic) {
@@ -47,6 +38,36 @@ class LinearModel final : public RowModel {
   }
 
  private:
+  void multiply_rows(const float* x, int64_t rows, float* y, int64_t columns) const {
+    multiply(kernels_, {.rows = rows,
+                        .columns = columns,
+                        .depth = features_,
+                        .a = x,
+                        .a_pitch = features_,
+                        .b = weights_.data<float>(),
+                        .panel_stride = features_ * kernels_.panel_width,
+                        .c = y,
+                        .c_pitch = columns,
+                        .epilogue = {.bias = intercepts_.data()}});
+  }
+
+  /// Storing part of a vector costs more than a short row's sums, so few scores go through rows of whole vectors.
+  void score(const float* x, std::span<float> y) const {
+    constexpr int64_t kRows = 96;
+    constexpr int64_t kMostColumns = 32;
+    const int64_t rows = std::ssize(y) / scores_;
+    const int64_t padded = round_up(scores_, kernels_.lanes);
+    if (padded > kMostColumns) return multiply_rows(x, rows, y.data(), scores_);
+    alignas(64) std::array<float, kRows * kMostColumns> wide;  // NOLINT(*-member-init): written before it is read
+    for (int64_t first = 0; first < rows; first += kRows) {
+      const int64_t count = std::min(kRows, rows - first);
+      multiply_rows(x + first * features_, count, wide.data(), padded);
+      for (int64_t column = 0; column < scores_; ++column) {
+        for (int64_t row = 0; row < count; ++row) y[(first + row) * scores_ + column] = wide[row * padded + column];
+      }
+    }
+  }
+
   /// The first of the highest, without a branch that would be mispredicted.
   int64_t best_in(const float* row) const {
     int64_t best = 0;

@@ -261,3 +261,13 @@ def test_an_error_on_another_thread_reaches_the_caller():
     model, feed = ml_model("TreeEnsembleClassifier", MANY[:, :2], **STUMPS, classlabels_int64s=[7, 3, 5])
     with pytest.raises(InvalidArgument, match="read feature 3"):
         session(model, threads=2).run(None, feed)
+
+
+@pytest.mark.parametrize("threshold", [0.0, 0.5, -np.inf, np.inf])
+@pytest.mark.parametrize("missing", [0.25, np.nan])
+def test_a_strict_test_fails_at_its_threshold(threshold, missing):
+    x = np.float32([0, -0.0, -1e-45, 0.5, 0.49999997, -np.inf, np.inf, missing])[:, None].repeat(4, axis=1)
+    changes = {"nodes_modes": ["BRANCH_LT", "LEAF", "LEAF"] * 2, "nodes_values": [threshold] * 6}
+    trees = STUMPS | changes | {"nodes_missing_value_tracks_true": [1] * 6, "classlabels_int64s": [7, 3, 5]}
+    labels, _ = run("TreeEnsembleClassifier", x, **trees)
+    assert labels.tolist() == np.where(x[:, 0] >= threshold, 3, 5).tolist()

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "core/maps.h"
 #include "ops/registry.h"
 #include "ops/support/classical.h"
 #include "ops/support/compose.h"
@@ -208,14 +209,15 @@ void zip_map(Call& call) {
   const int64_t classes = std::ssize(order);
   require(x.dtype() == DType::Float32 && (x.rank() == 1 || x.rank() == 2) && x.shape().back() == classes,
           "the input must be float32 with a column for each of the {} labels, got {}", classes, x);
-  const Tensor keys = labels->keys.clone();  // the maps may go to the caller as they are
+  // The keys are copied once, because the maps may go to the caller as they are.
+  const Value blank = Value::map(labels->keys.clone(), Tensor(DType::Float32, {classes}));
   Tensor all(DType::Float32, x.shape());
   std::vector<Value> maps;
   maps.reserve(x.size() / classes);
   for (int64_t first = 0; first < x.size(); first += classes) {
     float* row = all.data<float>() + first;
     for (int64_t i = 0; i < classes; ++i) row[i] = x.data<float>()[first + order[i]];
-    maps.push_back(Value::map(keys, Tensor::borrow(DType::Float32, {classes}, row, all.owner())));
+    maps.push_back(with_values(blank, Tensor::borrow(DType::Float32, {classes}, row, all.owner())));
   }
   call.set_output(0, Value::sequence(DType::Undefined, std::move(maps)));
 }

@@ -67,13 +67,20 @@ Forest::Forest(const Operation& operation) : width_(width_of(operation)) {
 
 void Forest::set_branch(size_t node, size_t mode, int64_t feature, double threshold, bool takes_missing) {
   require(feature >= 0 && feature <= static_cast<int64_t>(kMostEntries), "feature {} is out of range", feature);
+  // x < t is x <= the number just below t, which is the test that has a fast walk.
+  constexpr double kLowest = -std::numeric_limits<double>::infinity();
+  if (kModeOutcomes[mode] == kLess && threshold > kLowest) {
+    threshold = std::nextafter(threshold, kLowest);
+    mode = 0;
+  }
   nodes_[node] = {.threshold = threshold,
                   .feature = static_cast<uint32_t>(feature),
                   .holds_for = static_cast<uint8_t>(kModeOutcomes[mode] | (takes_missing ? kMissing : 0)),
                   .is_leaf = false,
                   .tests_membership = mode == kMembership};
   highest_feature_ = std::max(highest_feature_, feature);
-  if (mode != 0 || takes_missing) tests_only_at_most_ = false;
+  if (mode != 0 || std::isnan(threshold)) tests_only_at_most_ = false;
+  if (takes_missing) routes_missing_ = true;
 }
 
 // The older form: nodes and weights name their tree and node by number, and a tree's first node is its root.
@@ -238,10 +245,12 @@ void Forest::score_rows(const T* samples, int64_t features, int64_t rows, Aggreg
   for (int64_t first_row = 0; first_row < rows; first_row += kBlock) {
     const int64_t count = std::min(kBlock, rows - first_row);
     const T* block = samples + first_row * features;
+    const bool is_plain = tests_only_at_most_ && (!routes_missing_ || std::none_of(block, block + count * features,
+                                                                                   [](T x) { return std::isnan(x); }));
     for (std::span<const uint32_t> rest = roots_; !rest.empty();) {
       const auto roots = rest.first(std::min<size_t>(rest.size(), kBlock / count));
       rest = rest.subspan(roots.size());
-      if (tests_only_at_most_) {
+      if (is_plain) {
         find_leaves(block, features, count, roots, leaves.data(),
                     [nodes = nodes_.data()](uint32_t node, double x) { return x <= nodes[node].threshold; });
       } else {

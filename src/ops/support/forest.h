@@ -65,6 +65,7 @@ class Forest {
   int64_t sole_target_ = -1;
   bool has_negative_weight_ = false;
   bool tests_only_at_most_ = true;
+  bool routes_missing_ = false;  // some test holds for NaN
 };
 
 }  // namespace tenspeed
