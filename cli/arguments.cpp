@@ -20,6 +20,7 @@ const std::map<std::string, OptimizationLevel>& levels() {
 struct SessionWords {
   std::string level = "all";
   std::string precision;
+  std::vector<std::string> cache_folders;
   std::vector<std::string> providers;
   std::vector<std::string> config;
 };
@@ -35,6 +36,7 @@ void read_session_words(const SessionWords& words, SessionOptions& options) {
   options.level = levels().at(words.level);
   for (const std::string& entry : words.config) add_entry(options.config, entry, "--config");
   if (!words.precision.empty()) options.config["tenspeed.precision"] = words.precision;
+  for (const std::string& folder : words.cache_folders) options.config["tenspeed.cache_dir"] = folder;
   for (const std::string& word : words.providers) {
     if (word.find('=') == std::string::npos) {
       options.providers.push_back({word});
@@ -59,12 +61,20 @@ void add_repeated(CLI::App& app, const std::string& flag, const std::string& typ
 CLI::App& add_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
                       SessionWords& words) {
   CLI::App& command = *app.add_subcommand(name, help);
-  command.add_option("model", arguments.model, "The .onnx file")->required()->type_name("FILE");
   // CLI11 reads options in this order and stops at a bad one, so the two that say how to print an error come first.
   command.add_option("--log-severity", arguments.session.log_severity, "0 verbose to 4 silence; 2 by default")
       ->check(CLI::Range(0, 4).description(""));
   command.add_option("--format", arguments.format, "auto is text on a terminal, and JSON elsewhere")
       ->check(CLI::IsMember({"auto", "json", "text"}));
+  add_repeated(command, "--cache-dir", "DIR", words.cache_folders, "The cache's folder; TENSPEED_CACHE_DIR by default");
+  add_repeated(command, "--config", "KEY=VALUE", words.config, "A session config entry");
+  return command;
+}
+
+CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
+                            SessionWords& words) {
+  CLI::App& command = add_command(app, name, help, arguments, words);
+  command.add_option("model", arguments.model, "The .onnx file")->required()->type_name("FILE");
   command.add_option("--level", words.level, "How much to optimise; all by default")
       ->check(CLI::IsMember({"none", "basic", "extended", "layout", "all"}));
   command.add_option("--precision", words.precision, "Of the factors in matrix products; fp32 by default")
@@ -73,7 +83,6 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
       ->check(CLI::Range(0, 1 << 16).description(""));
   add_repeated(command, "--provider", "NAME|KEY=VALUE", words.providers,
                "The next provider by preference, or an option of the last one named");
-  add_repeated(command, "--config", "KEY=VALUE", words.config, "A session config entry");
   return command;
 }
 
@@ -93,7 +102,7 @@ void add_bench_flags(CLI::App& bench, Arguments& arguments) {
       ->excludes(runs);
   bench.add_option("--warmup", arguments.warmup, "Untimed runs after the first; 2 by default")
       ->check(CLI::Range(int64_t{0}, kMostRuns).description(""));
-  bench.add_flag("--steps", arguments.steps, "Also give the time by step and by kernel");
+  bench.add_flag("--steps", arguments.steps, "Also give the time and GFLOP/s by step and by kernel");
 }
 
 }  // namespace
@@ -105,22 +114,27 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
   app.add_flag("--version", wants_version, "Print the version and exit");
   SessionWords session;
 
-  CLI::App& info = add_command(app, "info", "Describe a model", arguments, session);
+  CLI::App& info = add_model_command(app, "info", "Describe a model", arguments, session);
   info.add_flag("--report", arguments.report, "Also load it, and say where each node runs");
 
-  CLI::App& run = add_command(app, "run", "Run a model once, and print its outputs as JSON", arguments, session);
+  CLI::App& run = add_model_command(app, "run", "Run a model once, and print its outputs as JSON", arguments, session);
   add_input_flags(run, arguments);
   add_repeated(run, "--output", "NAME", arguments.outputs, "An output to give; all by default");
   run.add_option("--output-dir", arguments.output_folder, "Write the outputs there as .npy files")->type_name("DIR");
 
-  CLI::App& optimize = add_command(app, "optimize", "Save the optimised graph as standard ONNX", arguments, session);
+  CLI::App& optimize =
+      add_model_command(app, "optimize", "Save the optimised graph as standard ONNX", arguments, session);
   optimize.add_option("output,-o,--output", arguments.session.optimized_model_path, "The .onnx file to write")
       ->required()
       ->type_name("FILE");
 
-  CLI::App& bench = add_command(app, "bench", "Time a model, making up the inputs not given", arguments, session);
+  CLI::App& bench = add_model_command(app, "bench", "Time a model, making up the inputs not given", arguments, session);
   add_input_flags(bench, arguments);
   add_bench_flags(bench, arguments);
+
+  std::string cache_action = "list";
+  CLI::App& cache = add_command(app, "cache", "List or clear the cache of compiled models", arguments, session);
+  cache.add_option("action", cache_action, "list by default")->check(CLI::IsMember({"list", "clear"}));
 
   try {
     app.parse(count, words);
@@ -141,8 +155,10 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
     arguments.command = Command::Optimize;
   } else if (bench.parsed()) {
     arguments.command = Command::Bench;
+  } else if (cache.parsed()) {
+    arguments.command = cache_action == "clear" ? Command::ClearCache : Command::ListCache;
   } else {
-    throw UsageError("expected a command: info, run, optimize or bench; see --help");
+    throw UsageError("expected a command: info, run, optimize, bench or cache; see --help");
   }
 }
 

@@ -9,7 +9,7 @@
 
 namespace tenspeed::cli {
 
-enum class Command { Help, Version, Info, Run, Optimize, Bench };
+enum class Command { Help, Version, Info, Run, Optimize, Bench, ListCache, ClearCache };
 
 struct Arguments {
   Command command = Command::Help;

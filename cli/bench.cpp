@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "feeds.h"
 #include "json_output.h"
+#include "peak_rate.h"
 #include "step_times.h"
 #include "table.h"
 
@@ -57,6 +58,26 @@ std::string text_milliseconds(double seconds) {
   return seconds < 1e-4 ? format("{:.5f}", seconds * 1e3) : format("{:.3f}", seconds * 1e3);
 }
 
+/// A pace of matrix work, beside the machine's peak.
+struct Rate {
+  Rate(double count, double seconds, double peak)
+      : flops(count),
+        gigaflops_per_second(seconds > 0 ? count / seconds / 1e9 : 0),
+        share(gigaflops_per_second * 1e9 / peak) {}
+
+  void add_to(JsonFields& fields) const {
+    fields.emplace_back("flops", format("{:.0f}", flops));
+    fields.emplace_back("gflops_per_second", format("{:.3f}", gigaflops_per_second));
+    fields.emplace_back("share_of_peak", format("{:.4f}", share));
+  }
+  std::string text() const { return flops > 0 ? format("{:.1f}", gigaflops_per_second) : ""; }
+  std::string percent() const { return flops > 0 ? format("{:.0f}", 100 * share) : ""; }
+
+  double flops;
+  double gigaflops_per_second;
+  double share;
+};
+
 /// Gathers the JSON and the tables side by side.
 struct Findings {
   JsonFields fields;
@@ -73,24 +94,39 @@ struct Findings {
     text += table.text();
   }
 
-  void add_shares(const std::string& key, const std::vector<Share>& shares, bool by_node) {
+  void add_shares(const std::string& key, const std::vector<Share>& shares, double peak, bool by_node) {
     double total = 0;
     for (const Share& share : shares) total += share.seconds;
     std::vector<std::string> items;
-    Table table("rrrlll", {"ms", "%", "Calls", "Operator", "Kernel", by_node ? "Node" : ""});
+    Table table("rrrrrlll", {"ms", "%", "GFLOP/s", "% of peak", "Calls", "Operator", "Kernel", by_node ? "Node" : ""});
     for (const Share& share : shares) {
       const std::string calls = std::to_string(share.calls);
       JsonFields item = {{"op", json_string(share.op)},
                          {"kernel", json_string(share.kernel)},
                          {"calls", calls},
                          {"ms", json_milliseconds(share.seconds)}};
+      const Rate rate(share.flops, share.seconds, peak);
+      rate.add_to(item);
       if (by_node) item.emplace(item.begin(), "node", json_string(share.node));
       items.push_back(json_object(item));
       const std::string percent = format("{:.1f}", total > 0 ? 100 * share.seconds / total : 0);
-      table.add({text_milliseconds(share.seconds), percent, calls, share.op, share.kernel, share.node});
+      table.add({text_milliseconds(share.seconds), percent, rate.text(), rate.percent(), calls, share.op, share.kernel,
+                 share.node});
     }
     fields.emplace_back(key, json_array(items));
     text += table.text();
+  }
+
+  void add_steps(const std::vector<Share>& steps, double peak, double run_seconds) {
+    add_shares("steps", steps, peak, true);
+    add_shares("kernels", totals_by_kernel(steps), peak, false);
+    double flops = 0;
+    for (const Share& step : steps) flops += step.flops;
+    const Rate rate(flops, run_seconds, peak);
+    rate.add_to(fields);
+    fields.emplace_back("peak_gflops_per_second", format("{:.3f}", peak / 1e9));
+    text += format("Matrix work: {:.3g} GFLOP at {:.1f} GFLOP/s, {:.0f}% of the peak of {:.1f}\n\n", flops / 1e9,
+                   rate.gigaflops_per_second, 100 * rate.share, peak / 1e9);
   }
 
   void add_latency(const std::vector<double>& sorted) {
@@ -128,6 +164,8 @@ Answer bench(const Arguments& arguments) {
 
   const Report& report = session.report();
   Findings findings{{{"instruction_set", json_string(report.instruction_set)},
+                     {"precision", json_string(report.precision)},
+                     {"cache", json_string(report.cache.status)},
                      {"threads", std::to_string(report.threads)},
                      {"load_ms", json_milliseconds(load)},
                      {"first_run_ms", json_milliseconds(first_run)}}};
@@ -136,13 +174,13 @@ Answer bench(const Arguments& arguments) {
     // Timing the steps slows a run down, so it has runs of its own.
     constexpr size_t kMostStepRuns = 101;
     const std::vector<Share> steps = time_steps(session, feeds, std::min(seconds.size(), kMostStepRuns));
-    findings.add_shares("steps", steps, true);
-    findings.add_shares("kernels", totals_by_kernel(steps), false);
+    findings.add_steps(steps, peak_flops_per_second(report), percentile(seconds, 50));
   }
   findings.add_latency(seconds);
   findings.text +=
-      format("Runs: {}; threads: {}; instruction set: {}; load: {} ms; first run: {} ms\n", seconds.size(),
-             report.threads, report.instruction_set, text_milliseconds(load), text_milliseconds(first_run));
+      format("Runs: {}; threads: {}; instruction set: {}; precision: {}; cache: {}; load: {} ms; first run: {} ms\n",
+             seconds.size(), report.threads, report.instruction_set, report.precision, report.cache.status,
+             text_milliseconds(load), text_milliseconds(first_run));
   return {json_object(findings.fields), findings.text};
 }
 

@@ -16,5 +16,7 @@ Answer info(const Arguments& arguments);
 Answer run(const Arguments& arguments);
 Answer optimize(const Arguments& arguments);
 Answer bench(const Arguments& arguments);
+Answer list_cache(const Arguments& arguments);
+Answer clear_cache(const Arguments& arguments);
 
 }  // namespace tenspeed::cli

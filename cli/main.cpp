@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "commands.h"
@@ -37,6 +38,10 @@ Answer answer(const Arguments& arguments) {
       return optimize(arguments);
     case Command::Bench:
       return bench(arguments);
+    case Command::ListCache:
+      return list_cache(arguments);
+    case Command::ClearCache:
+      return clear_cache(arguments);
     case Command::Help:
       break;
   }
@@ -84,4 +89,8 @@ int execute(int count, const char* const* words) {
 }  // namespace
 }  // namespace tenspeed::cli
 
-int main(int argc, char** argv) { return tenspeed::cli::execute(argc, argv); }
+int main(int argc, char** argv) {
+  // A file that outgrows `ulimit -f` is then an error like a full disk.
+  std::signal(SIGXFSZ, SIG_IGN);
+  return tenspeed::cli::execute(argc, argv);
+}

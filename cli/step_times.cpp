@@ -20,7 +20,9 @@ std::vector<Share> time_steps(const Session& session, std::span<const Feed> feed
       seconds.emplace_back(runs);
     }
     seconds[entry->second][run] += time.seconds;
-    if (run == 0) ++steps[entry->second].calls;
+    if (run > 0) return;
+    ++steps[entry->second].calls;
+    steps[entry->second].flops += time.flops;
   };
   for (; run < runs; ++run) session.run(feeds, {}, &options);
 
@@ -39,6 +41,7 @@ std::vector<Share> totals_by_kernel(const std::vector<Share>& steps) {
     if (is_new) totals.push_back({.op = step.op, .kernel = step.kernel});
     totals[entry->second].calls += step.calls;
     totals[entry->second].seconds += step.seconds;
+    totals[entry->second].flops += step.flops;
   }
   std::sort(totals.begin(), totals.end(), [](const Share& a, const Share& b) { return a.seconds > b.seconds; });
   return totals;

@@ -15,6 +15,7 @@ struct Share {
   std::string kernel;
   int64_t calls = 0;
   double seconds = 0;
+  double flops = 0;
 };
 
 /// The median time of each step over some runs, in the order that the steps run in.

@@ -39,3 +39,17 @@ void register_all_operators(OpRegistry& ops) {
 ]] @ONLY)
   target_sources(${target} PRIVATE ${generated})
 endfunction()
+
+# Generates build_id, a hash of those layers' libraries and of the target's sources, so that a cache entry serves only
+# the code that wrote it.
+function(tenspeed_build_id target)
+  list(TRANSFORM ARGN PREPEND tenspeed_ OUTPUT_VARIABLE layers)
+  list(TRANSFORM layers REPLACE "^.+$" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE libraries)
+  get_target_property(sources ${target} SOURCES)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/build_id.cmake)
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/build_id.cpp)
+  add_custom_command(OUTPUT ${generated} DEPENDS ${layers} ${sources} ${script} VERBATIM
+                     COMMAND ${CMAKE_COMMAND} "-DINPUTS=${libraries};${sources}" -DOUTPUT=${generated} -P ${script})
+  add_library(tenspeed_build_id STATIC ${generated})
+  target_link_libraries(${target} PRIVATE tenspeed_build_id)
+endfunction()

@@ -18,9 +18,11 @@ endif()
 tenspeed_layer(formats USES ops PRIVATE deps::protozero)
 tenspeed_layer(passes USES ops PRIVATE deps::xxhash)
 tenspeed_layer(runtime USES ops)
+tenspeed_layer(cache USES formats runtime PRIVATE deps::xxhash)
 
 tenspeed_layer(cpu USES runtime EXCLUDE "/src/cpu/kernels/")
 tenspeed_kernels_for_this_architecture(tenspeed_cpu)
 
-tenspeed_layer(session USES cpu formats passes PRIVATE deps::json)
+tenspeed_layer(session USES cache cpu formats passes PRIVATE deps::json)
+tenspeed_build_id(tenspeed_session core graph ops formats passes runtime cache cpu)
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS TENSPEED_VERSION="${PROJECT_VERSION}")

@@ -26,3 +26,6 @@ tenspeed_tests(session model_builder GTest::gmock)
 
 add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.cpp)
 target_link_libraries(list_operators PRIVATE tenspeed_ops)
+
+# Python tests preload it.
+add_library(eight_cpus MODULE eight_cpus.cpp)

@@ -88,12 +88,14 @@ nb::dict describe(const ModelMetadata& metadata) {
 
 void construct_session(PythonSession* self, const nb::bytes& source, bool is_path, int level, int threads,
                        int log_severity, const nb::bytes& optimized_model_path, const nb::list& providers,
-                       const nb::dict& config) {
+                       const nb::dict& config, bool enable_profiling, const nb::bytes& profile_file_prefix) {
   SessionOptions options{.level = static_cast<OptimizationLevel>(level),
                          .threads = threads,
                          .log_severity = log_severity,
                          .optimized_model_path = from_text(optimized_model_path),
-                         .config = to_string_map(config)};
+                         .config = to_string_map(config),
+                         .enable_profiling = enable_profiling,
+                         .profile_file_prefix = from_text(profile_file_prefix)};
   for (const nb::handle choice : providers) {
     options.providers.push_back({from_text(nb::object(choice[0])), to_string_map(nb::object(choice[1]))});
   }
@@ -105,13 +107,16 @@ void bind_session(nb::module_& module) {
   using Self = const PythonSession&;
   nb::class_<PythonSession>(module, "Session")
       .def("__init__", construct_session, arg("source"), arg("is_path"), arg("level"), arg("threads"),
-           arg("log_severity"), arg("optimized_model_path"), arg("providers"), arg("config"))
+           arg("log_severity"), arg("optimized_model_path"), arg("providers"), arg("config"), arg("enable_profiling"),
+           arg("profile_file_prefix"))
       .def("run", &PythonSession::run, arg().none(), arg().none(), arg().none())
       .def("inputs", [](Self self) { return describe(self.session().inputs()); })
       .def("outputs", [](Self self) { return describe(self.session().outputs()); })
       .def("overridable_initializers", [](Self self) { return describe(self.session().overridable_initializers()); })
       .def("metadata", [](Self self) { return describe(self.session().metadata()); })
       .def("providers", [](Self self) { return to_list(self.session().providers()); })
+      .def("end_profiling", &PythonSession::end_profiling)
+      .def("profiling_start_time_ns", [](Self self) { return self.session().profiling_start_time_ns(); })
       .def("report", [](Self self) { return to_text(to_json(self.session().report())); });
 }
 

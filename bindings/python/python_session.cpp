@@ -96,6 +96,15 @@ nb::object PythonSession::run(nb::handle output_names, nb::handle input_feed, co
   return results;
 }
 
+nb::bytes PythonSession::end_profiling() const {
+  std::string path;
+  {
+    const ReleasedGil released;
+    path = session_.end_profiling();
+  }
+  return nb::bytes(path.data(), path.size());
+}
+
 std::vector<Feed> PythonSession::read_feeds(nb::handle input_feed, Borrowed& borrowed, UnknownNames& unknown) const {
   const nb::dict objects = as_dict(input_feed);
   const std::vector<Port>& inputs = session_.inputs();

@@ -15,6 +15,7 @@ class PythonSession {
 
   const Session& session() const { return session_; }
   nb::object run(nb::handle output_names, nb::handle input_feed, const RunOptions* options) const;
+  nb::bytes end_profiling() const;
 
  private:
   /// Holds the names that the model lacks, for the session to refuse.

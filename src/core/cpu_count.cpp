@@ -31,34 +31,45 @@ CpuCount in_affinity_mask() {
   }
   return {static_cast<int>(cores.size()), CPU_COUNT(&mask)};
 }
+#else
+CpuCount in_affinity_mask() { return of_the_machine(); }
+#endif
 
-/// Zero for no limit.
-int64_t cores_in_quota() {
+/// Zero for no limit. Version 2 of cgroups has one file, and version 1 has two.
+int64_t cores_in_group(const std::string& folder) {
   int64_t quota = 0;
   int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
 }
-#else
-CpuCount in_affinity_mask() { return of_the_machine(); }
-int64_t cores_in_quota() { return 0; }
-#endif
 
 }  // namespace
 
+int64_t cores_in_quota(const std::string& root) {
+  int64_t least = 0;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  for (std::string id, controllers, group;
+       std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group);) {
+    if (!controllers.empty() && format(",{},", controllers).find(",cpu,") == std::string::npos) continue;
+    const std::string mount = root + (controllers.empty() ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu");
+    // Each group above limits it too. A container may have its own group at the top, whatever that is called here.
+    for (size_t end = group.size(); end != std::string::npos; end = group.rfind('/')) {
+      group.resize(end);
+      const int64_t cores = cores_in_group(mount + group);
+      if (cores > 0 && (least == 0 || cores < least)) least = cores;
+    }
+  }
+  return least;
+}
+
 CpuCount usable_cpus() {
-  static const CpuCount count = [] {
-    const int64_t quota = cores_in_quota();
-    const auto capped = [&](int cpus) {
-      return quota > 0 && quota < cpus ? static_cast<int>(quota) : std::max(cpus, 1);
-    };
-    const CpuCount allowed = in_affinity_mask();
-    return CpuCount{capped(allowed.cores), capped(allowed.hardware_threads)};
-  }();
-  return count;
+  const int64_t quota = cores_in_quota("");
+  const auto capped = [&](int cpus) { return quota > 0 && quota < cpus ? static_cast<int>(quota) : std::max(cpus, 1); };
+  const CpuCount allowed = in_affinity_mask();
+  return {capped(allowed.cores), capped(allowed.hardware_threads)};
 }
 
 }  // namespace tenspeed

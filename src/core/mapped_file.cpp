@@ -30,7 +30,7 @@ struct Descriptor {
 
 }  // namespace
 
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::MappedFile(const std::string& path) : path_(path) {
   require(path.find('\0') == std::string::npos, "a path cannot hold a null character");
   // Without O_NONBLOCK, opening a named pipe waits for a writer.
   const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
@@ -40,8 +40,9 @@ MappedFile::MappedFile(const std::string& path) {
     fail(ErrorCode::NoSuchFile, "{}: expected a file, got {}", path,
          S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
   }
-  if (status.st_size == 0) return;
-  size_ = static_cast<size_t>(status.st_size);
+  status_ = status_of(file.number).value_or(FileStatus());
+  size_ = status_.size;
+  if (size_ == 0) return;
   void* mapping = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file.number, 0);
   if (mapping == MAP_FAILED) fail_to_read(path);
   data_ = static_cast<char*>(mapping);
@@ -51,10 +52,24 @@ MappedFile::~MappedFile() {
   if (data_ != nullptr) munmap(data_, size_);
 }
 
-void MappedFile::drop_pages(std::string_view part) const {
+void MappedFile::drop_pages(std::string_view part) const { advise(part, MADV_DONTNEED); }
+
+void MappedFile::load_pages([[maybe_unused]] std::string_view part) const {
+#ifdef MADV_POPULATE_READ
+  advise(part, MADV_POPULATE_READ);
+#endif
+}
+
+void MappedFile::prefer_huge_pages() const {
+#ifdef MADV_HUGEPAGE
+  advise(bytes(), MADV_HUGEPAGE);
+#endif
+}
+
+void MappedFile::advise(std::string_view part, int advice) const {
   static const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const auto offset = static_cast<size_t>(part.data() - data_);
-  madvise(data_ + (offset - offset % page), offset % page + part.size(), MADV_DONTNEED);
+  madvise(data_ + (offset - offset % page), offset % page + part.size(), advice);
 }
 
 std::string real_path(const std::string& path) {

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/files.h"
+
 namespace tenspeed {
 
 /// A file's bytes, read-only, which the system loads as they are touched.
@@ -16,11 +18,22 @@ class MappedFile {
   ~MappedFile();
 
   std::string_view bytes() const { return {data_, size_}; }
+  const std::string& path() const { return path_; }
+  /// As it was when the file was opened.
+  const FileStatus& status() const { return status_; }
 
   /// Gives back the memory under a part of `bytes`. Reading it again brings it back.
   void drop_pages(std::string_view part) const;
+  /// Maps a part of `bytes` in one go, which is quicker than a fault for each few pages.
+  void load_pages(std::string_view part) const;
+  /// For a file that is read over and over. Not every system can do it.
+  void prefer_huge_pages() const;
 
  private:
+  void advise(std::string_view part, int advice) const;
+
+  std::string path_;
+  FileStatus status_;
   char* data_ = nullptr;
   size_t size_ = 0;
 };

@@ -18,14 +18,21 @@ class OutputFile {
   void write(std::string_view bytes);
   /// Reports a full disk now, for a file that is committed along with another.
   void flush();
+  /// Waits until the bytes are on the disk.
+  void sync();
   void commit();
 
+  /// Removes the file if it is the temporary of a writer that has died. The folder ends with a slash.
+  static void remove_if_abandoned(const std::string& folder, const std::string& name);
+
  private:
+  bool claim_temporary();
   [[noreturn]] void fail_to_write() const;
 
   std::string path_;
   std::string temporary_;  // empty once committed
   std::FILE* stream_ = nullptr;
+  int lock_ = -1;  // a descriptor that keeps the temporary locked until it has its name
 };
 
 }  // namespace tenspeed

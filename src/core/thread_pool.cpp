@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -146,26 +147,30 @@ class alignas(kAlignment) Worker {
   std::thread thread_;
 };
 
-/// Never destroyed: another thread may still be in a run while the process exits.
 struct Pool {
-  Pool() {
-    // A child has none of the threads, and their locks may be held for ever.
-    pthread_atfork(nullptr, nullptr, [] { get().workers = new Worker[get().size]; });
-  }
-
-  static Pool& get() {
-    static Pool pool;
-    return pool;
-  }
-
   int size = std::min(usable_cpus().hardware_threads, kMostThreads) - 1;
-  Worker* workers = new Worker[size];
+  std::unique_ptr<Worker[]> workers = std::make_unique<Worker[]>(size);
 };
+
+/// Never destroyed: another thread may still be in a run while the process exits.
+constinit std::atomic<Pool*> current_pool = nullptr;
+
+// A child has none of the threads, and their locks may be held for ever.
+[[gnu::constructor]] void prepare_for_forks() {
+  pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
+}
+
+const Pool& the_pool() {
+  Pool* pool = current_pool;
+  if (pool != nullptr) return *pool;
+  auto made = std::make_unique<Pool>();
+  return current_pool.compare_exchange_strong(pool, made.get()) ? *made.release() : *pool;
+}
 
 }  // namespace
 
 void run_tasks(int threads, int64_t count, TaskFunction function, const void* closure) {
-  const Pool& pool = Pool::get();
+  const Pool& pool = the_pool();
   threads = static_cast<int>(std::min<int64_t>({threads, count, pool.size + 1}));
   Job job(threads, count, function, closure);
   Worker* helpers[kMostThreads];

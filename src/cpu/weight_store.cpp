@@ -9,12 +9,18 @@ namespace tenspeed::cpu {
 
 PackedWeights WeightStore::get(const ConstantPtr& constant, const std::string& format, int64_t floats,
                                const std::function<void(const void*, float*)>& pack) {
-  PackedWeights& packed = packed_[{constant, format}];
-  if (packed) return packed;
+  if (const auto found = packings_.find({constant, format}); found != packings_.end()) {
+    const Packing& packing = found->second;
+    require(packing.count == floats, "a weight packed as '{}' must have {} floats, got {}", format, floats,
+            packing.count);
+    return packing.floats;
+  }
+  require(constant->bytes() != nullptr || constant->size() == 0, "a weight is not packed as '{}'", format);
   const std::shared_ptr<float> target = take(round_up(checked_multiply(floats, sizeof(float)), kAlignment));
   pack(constant->bytes(), target.get());
   constant->done_reading();
-  return packed = target;
+  packings_[{constant, format}] = {target, floats};
+  return target;
 }
 
 std::shared_ptr<float> WeightStore::take(size_t bytes) {

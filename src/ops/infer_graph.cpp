@@ -1,12 +1,12 @@
 #include "ops/infer_graph.h"
 
 #include <algorithm>
-#include <atomic>
 #include <set>
 
 #include "core/check.h"
 #include "ops/inference.h"
 #include "ops/support/modified_attention.h"
+#include "ops/symbol_ids.h"
 
 namespace tenspeed {
 namespace {
@@ -54,15 +54,14 @@ void check_against_schema(const Node& node) {
 }
 
 void name_unknowns(TypeInfo& type) {
-  static std::atomic<uint64_t> next_id = 0;
   if (type.dims) {
     for (Dim& dim : *type.dims) {
-      if (dim.is_unknown() || (dim.is_constant() && dim.value() < 0)) dim = Dim::size_symbol(next_id++);
+      if (dim.is_unknown() || (dim.is_constant() && dim.value() < 0)) dim = Dim::size_symbol(new_symbol_id());
     }
   }
   if (type.contents) {
     for (Dim& element : *type.contents) {
-      if (element.is_unknown()) element = Dim::symbol(next_id++);
+      if (element.is_unknown()) element = Dim::symbol(new_symbol_id());
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "core/check.h"
 #include "runtime/control_flow.h"
 #include "runtime/definition.h"
+#include "runtime/matrix_work.h"
 #include "runtime/partition.h"
 #include "runtime/plain_kernel.h"
 #include "runtime/transfer.h"
@@ -88,6 +89,7 @@ class ProgramBuilder {
     const MemoryId source = program_.slots[from].memory;
     const MemoryId target = program_.slots[to].memory;
     Step step{.name = edge.name, .inputs = {from}, .outputs = {to}, .memory = std::max(source, target)};
+    step.provider = compiler_.memory_names_[step.memory];
     if (source == target) {
       step.operation = {.type = "Identity", .opset = 1};
       step.schema = &schema_of(step.operation);
@@ -95,9 +97,11 @@ class ProgramBuilder {
     } else {
       step.operation.type = "Copy";
       step.kernel = source == kHost ? upload_kernel() : download_kernel();
-      const std::vector<std::string>& names = compiler_.memory_names_;
-      if (scope.reported) compiler_.report_.copies.push_back({edge.name, names[source], names[target]});
+      const std::vector<std::string_view>& names = compiler_.memory_names_;
+      if (scope.reported)
+        compiler_.report_.copies.push_back({edge.name, std::string(names[source]), std::string(names[target])});
     }
+    step.index = scope.steps.size();
     scope.steps.push_back(std::move(step));
   }
 
@@ -160,7 +164,9 @@ class ProgramBuilder {
               .operation = node.operation,
               .schema = node.body ? nullptr : &schema_of(node.operation),
               .memory = compiler_.memory_of_provider_[placement.provider],
-              .kernel = placement.kernel};
+              .kernel = placement.kernel,
+              .provider = compiler_.providers_[placement.provider]->name(),
+              .body_work = BodyWork::of(node)};
     if (!node.subgraphs.empty()) {
       step.control_flow = make_control_flow(node, [&](const Graph& body) { return compile_body(scope, node, body); });
     }
@@ -171,6 +177,7 @@ class ProgramBuilder {
     if (is_inlined || (step.kernel && step.kernel->may_decline())) {
       add_fallback(scope, node, step, scope.reported && is_inlined);
     }
+    step.index = scope.steps.size();
     scope.steps.push_back(std::move(step));
   }
 

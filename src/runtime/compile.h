@@ -30,7 +30,7 @@ class Compiler {
   std::vector<Provider*> providers_;
   std::vector<MemoryId> memory_of_provider_;
   std::vector<Memory> memories_;
-  std::vector<std::string> memory_names_;
+  std::vector<std::string_view> memory_names_;
   bool strict_;
   Report& report_;
   std::map<std::pair<ConstantPtr, MemoryId>, std::shared_ptr<const Value>> constants_;

@@ -64,16 +64,22 @@ void Executor::reset() {
 
 Executor::ReadyPlan* Executor::plan_from(size_t position) {
   std::vector<ReadyPlan>& plans = plans_[position];
-  auto found = std::ranges::find_if(plans, [&](const ReadyPlan& ready) { return ready.plan->fits(slots_); });
+  const bool observed = resources_.is_observed();
+  auto found = std::ranges::find_if(plans, [&](const ReadyPlan& ready) {
+    return ready.plan->fits(slots_) && (!observed || ready.facts.size() == ready.plan->calls.size());
+  });
   if (found == plans.end()) {
     std::unique_ptr<Plan> plan =
         make_plan(program_, position, slots_, resources_.plan_options(), resources_.plan_scratch);
     if (!plan) return nullptr;
+    std::vector<StepFactsPtr> facts;
+    if (observed) facts = facts_of(resources_.plan_scratch.schedule, program_);
     if (plans.size() < kMostPlans) plans.emplace_back();
     found = plans.end() - 1;
     found->bases.resize(plan->buffers.size());
     found->pointers.resize(plan->addresses.size());
     found->plan = std::move(plan);
+    found->facts = std::move(facts);
   }
   std::rotate(plans.begin(), found, found + 1);
   return plans.data();
@@ -108,18 +114,21 @@ void Executor::locate_buffers(ReadyPlan& ready) {
   }
 }
 
-template <class Work>
-void Executor::run_step(const Step& step, const Kernel* kernel, const Work& work) {
+template <class Work, class Facts>
+void Executor::run_step(const Step& step, const Kernel* kernel, const Work& work, const Facts& facts) {
   try {
     const RunOptions* options = resources_.run_options;
-    if (options == nullptr) return work();
-    resources_.check_not_terminated();
-    if (!options->on_step || kernel == nullptr) return work();
-    const auto start = std::chrono::steady_clock::now();
+    if (options != nullptr) resources_.check_not_terminated();
+    if (!resources_.is_observed()) return work();
+    StepEvent event{.step = &step, .kernel = kernel, .start = StepEvent::Clock::now()};
     work();
     resources_.synchronize();
-    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
-    options->on_step({step.name, step.operation.type, kernel->name(), time.count()});
+    event.end = StepEvent::Clock::now();
+    event.facts = facts();
+    if (resources_.observer != nullptr) resources_.observer->observe(event);
+    if (options == nullptr || !options->on_step || kernel == nullptr) return;
+    const std::chrono::duration<double> time = event.end - event.start;
+    options->on_step({step.name, step.operation.type, kernel->name(), time.count(), event.facts->flops});
   } catch (...) {
     rethrow_at(to_string(step));
   }
@@ -133,7 +142,8 @@ void Executor::run_plan(ReadyPlan& ready) {
     const Frame frame{pointers + call.first_input, pointers + call.first_output, pointers[call.workspace],
                       resources_.stream(call.memory)};
     set_buffers_accessible(plan, call, ready.bases, true);
-    run_step(*call.step, call.kernel, [&] { call.run(frame); });
+    run_step(
+        *call.step, call.kernel, [&] { call.run(frame); }, [&] { return ready.facts[&call - plan.calls.data()]; });
     set_buffers_accessible(plan, call, ready.bases, false);
   }
   // Queued work may still use memory that is about to be released, or that the next plan moves.
@@ -152,7 +162,7 @@ void Executor::run_unplanned(size_t position) {
   step_inputs_.clear();
   for (const SlotId slot : step.inputs) step_inputs_.push_back(slot == kNoSlot ? nullptr : &value_of(slot));
   step_outputs_.assign(step.outputs.size(), {});
-  run_step(step, step.kernel.get(), [&] {
+  const auto evaluate = [&] {
     if (step.control_flow) {
       std::vector<Executor>& bodies = bodies_[position];
       for (size_t i = bodies.size(); i < step.control_flow->bodies.size(); ++i) {
@@ -170,7 +180,8 @@ void Executor::run_unplanned(size_t position) {
       }
     }
     kernel->evaluate(step_inputs_, step_outputs_, resources_.stream(step.memory));
-  });
+  };
+  run_step(step, step.kernel.get(), evaluate, [&] { return facts_of(step, program_, step_inputs_, step_outputs_); });
   for (size_t i = 0; i < step.outputs.size(); ++i) {
     slots_[step.outputs[i]] = std::move(step_outputs_[i]);
     release_if_done(step.outputs[i], position + 1);

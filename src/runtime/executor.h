@@ -32,8 +32,9 @@ class Executor {
  private:
   struct ReadyPlan {
     std::unique_ptr<Plan> plan;
-    std::vector<std::byte*> bases;  // of each buffer
-    std::vector<void*> pointers;    // for each address
+    std::vector<std::byte*> bases;    // of each buffer
+    std::vector<void*> pointers;      // for each address
+    std::vector<StepFactsPtr> facts;  // for each call, if it was planned in a run that is observed
   };
 
   const Value& value_of(SlotId slot) const;
@@ -42,8 +43,8 @@ class Executor {
   void run_plan(ReadyPlan& ready);
   void run_unplanned(size_t position);
   void release_if_done(SlotId slot, size_t end);
-  template <class Work>
-  void run_step(const Step& step, const Kernel* kernel, const Work& work);
+  template <class Work, class Facts>
+  void run_step(const Step& step, const Kernel* kernel, const Work& work, const Facts& facts);
 
   const Program& program_;
   RunResources& resources_;

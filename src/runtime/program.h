@@ -10,6 +10,7 @@
 
 namespace tenspeed {
 
+class BodyWork;
 class ControlFlow;
 struct Program;
 
@@ -54,6 +55,11 @@ struct Step {
   /// Runs on its own, between plans: its output shapes are known only afterwards, or its values are not numeric
   /// tensors.
   bool unplanned = false;
+
+  // For profiles.
+  size_t index = 0;  ///< among the steps of its program or fallback
+  std::string_view provider;
+  std::shared_ptr<const BodyWork> body_work;
 };
 
 /// "node 'conv1' (Conv)", for errors.

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/plan.h"
+#include "runtime/step_facts.h"
 #include "tenspeed/options.h"
 
 namespace tenspeed {
@@ -34,7 +35,11 @@ class RunResources {
   /// Throws if the run was asked to stop.
   void check_not_terminated() const;
 
+  /// Whether anybody wants the time of each step.
+  bool is_observed() const { return observer != nullptr || (run_options != nullptr && run_options->on_step); }
+
   const RunOptions* run_options = nullptr;
+  StepObserver* observer = nullptr;
   PlanScratch plan_scratch;
 
  private:

@@ -1,5 +1,6 @@
 #include "session/config.h"
 
+#include "cache/settings.h"
 #include "core/check.h"
 
 namespace tenspeed {
@@ -37,12 +38,12 @@ Config parse_config(const std::map<std::string, std::string>& entries) {
       config.precision = value == "bf16" ? cpu::Precision::Bf16 : cpu::Precision::Fp32;
     } else if (key == "tenspeed.disable_passes") {
       config.disabled_passes = parse_names(value);
-    } else if (key == "session.model_external_initializers_file_folder_path") {
+    } else if (key == kExternalDataEntry) {
       config.external_data_folder = value;
-    } else {
+    } else if (key != cache::kFolderEntry && key != cache::kSizeEntry) {
       require(!key.starts_with("tenspeed."),
               "config entry '{}' is unknown; expected tenspeed.strict, tenspeed.plain_kernels, tenspeed.isa, "
-              "tenspeed.precision or tenspeed.disable_passes",
+              "tenspeed.precision, tenspeed.disable_passes, tenspeed.cache_dir or tenspeed.cache_max_size",
               key);
     }
   }

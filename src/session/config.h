@@ -8,7 +8,9 @@
 
 namespace tenspeed {
 
-/// The config entries that the engine knows.
+constexpr const char* kExternalDataEntry = "session.model_external_initializers_file_folder_path";
+
+/// The config entries that the engine knows, but for the cache's.
 struct Config {
   bool strict = false;
   bool plain_kernels = false;

@@ -1,48 +1,45 @@
 #include "session/providers.h"
 
 #include <algorithm>
-#include <mutex>
 
 #include "core/check.h"
+#include "core/process.h"
 #include "tenspeed/session.h"
 
 namespace tenspeed {
 namespace {
 
-struct Registry {
-  std::mutex mutex;
-  std::map<std::string, ProviderFactory> factories;
-};
+using Factories = std::map<std::string, ProviderFactory>;
 
-Registry& registry() {
-  static Registry instance;
-  return instance;
+/// Replaced as a whole, so that the lock is held only to copy a pointer.
+constinit std::shared_ptr<const Factories> registry;
+
+std::shared_ptr<const Factories> registered() {
+  const auto lock = lock_briefly(&registry);
+  return registry ? registry : std::make_shared<const Factories>();
 }
 
 std::unique_ptr<Provider> create(const ProviderChoice& choice) {
-  ProviderFactory factory;
-  {
-    const std::lock_guard lock(registry().mutex);
-    const auto found = registry().factories.find(choice.name);
-    if (found != registry().factories.end()) factory = found->second;
-  }
-  if (!factory) {
+  const std::shared_ptr<const Factories> factories = registered();
+  if (!factories->contains(choice.name)) {
     fail(ErrorCode::EPFail, "there is no such provider; the available ones are {}", join(available_providers(), ", "));
   }
-  return factory(choice.options);
+  return factories->at(choice.name)(choice.options);
 }
 
 }  // namespace
 
 void register_provider(const std::string& name, ProviderFactory factory) {
-  const std::lock_guard lock(registry().mutex);
-  registry().factories[name] = std::move(factory);
+  const auto lock = lock_briefly(&registry);
+  Factories factories = registry ? *registry : Factories();
+  factories[name] = std::move(factory);
+  registry = std::make_shared<const Factories>(std::move(factories));
 }
 
 std::vector<std::string> available_providers() {
   std::vector<std::string> names;
-  const std::lock_guard lock(registry().mutex);
-  for (const auto& [name, factory] : registry().factories) names.push_back(name);
+  const std::shared_ptr<const Factories> factories = registered();
+  for (const auto& [name, factory] : *factories) names.push_back(name);
   names.emplace_back(cpu::kProviderName);
   return names;
 }

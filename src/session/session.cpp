@@ -1,20 +1,16 @@
 #include "tenspeed/session.h"
 
 #include <algorithm>
-#include <mutex>
+#include <optional>
 #include <unordered_map>
 
 #include "core/check.h"
-#include "core/cpu_count.h"
-#include "core/thread_pool.h"
-#include "formats/onnx.h"
-#include "ops/infer_graph.h"
-#include "passes/optimize.h"
-#include "runtime/compile.h"
+#include "core/process.h"
 #include "runtime/executor.h"
 #include "session/check_feed.h"
 #include "session/config.h"
-#include "session/providers.h"
+#include "session/load.h"
+#include "session/trace.h"
 
 namespace tenspeed {
 namespace {
@@ -27,11 +23,14 @@ std::string list_names(const std::vector<Port>& ports) {
   return ports.empty() ? "none" : join(names, ", ");
 }
 
-int thread_count(int requested) {
-  require(requested >= 0, "the number of threads must not be negative, got {}", requested);
-  // The kernels fill a core's vector units, so its second hardware thread is used only on request.
-  const CpuCount cpus = usable_cpus();
-  return std::min({requested == 0 ? cpus.cores : requested, cpus.hardware_threads, kMostThreads});
+std::unique_ptr<Trace> start_trace(const SessionOptions& options) {
+  return options.enable_profiling ? std::make_unique<Trace>(options.profile_file_prefix) : nullptr;
+}
+
+LoadedModel load_or_explain(const ModelSource& source, const SessionOptions& options) try {
+  return load_model(source, options);
+} catch (...) {
+  rethrow_at(source.origin);
 }
 
 /// All that one run at a time needs.
@@ -54,26 +53,34 @@ bool is_sequence_of_owned_maps(const Value& value) {
 
 class Session::Impl {
  public:
-  Impl(Model model, const SessionOptions& options) : origin_(model.origin) {
-    try {
-      describe(model);
-      build(model, options);
-    } catch (...) {
-      rethrow_at(origin_);
+  Impl(const ModelSource& source, const SessionOptions& options)
+      : trace(start_trace(options)), model(load_or_explain(source, options)), origin_(source.origin) {
+    for (size_t i = 0; i < model.inputs.size(); ++i) {
+      (model.defaults[i].is_none() ? inputs : overridable).push_back(model.inputs[i]);
+      input_positions_.emplace(model.inputs[i].name, i);
     }
+    for (size_t i = 0; i < model.outputs.size(); ++i) output_positions_.emplace(model.outputs[i].name, i);
+    for (const std::unique_ptr<Provider>& provider : model.providers) provider_names.emplace_back(provider->name());
+    if (!trace) return;
+    trace->add_span(source.file ? "model_loading_uri" : "model_loading_array", trace->start(), model.read_at);
+    trace->add_span("session_initialization", model.read_at, Trace::Clock::now());
   }
 
   std::vector<Value> run(std::span<const Feed> feeds, std::span<const std::string_view> output_names,
                          const RunOptions* options) {
+    std::optional<TracedRun> traced;
+    if (trace && trace->is_recording()) traced.emplace(*trace);
     std::unique_ptr<Runner> runner;
     try {
       runner = take_runner();
       runner->resources.run_options = options;
+      runner->resources.observer = traced ? &*traced : nullptr;
       for (const std::string_view name : output_names) output_position(name);
       set_inputs(*runner, feeds);
       runner->executor.run();
       std::vector<Value> results = take_outputs(*runner, output_names);
       put_back(std::move(runner));
+      if (traced) traced->finish();
       return results;
     } catch (...) {
       if (runner) {
@@ -85,86 +92,44 @@ class Session::Impl {
     }
   }
 
+  const std::unique_ptr<Trace> trace;
+  const LoadedModel model;
   std::vector<Port> inputs;
   std::vector<Port> overridable;
-  std::vector<Port> outputs;
-  ModelMetadata metadata;
   std::vector<std::string> provider_names;
-  Report report;
 
  private:
-  void describe(const Model& model) {
-    metadata = model.metadata;
-    outputs = model.outputs;
-    all_inputs_ = model.inputs;
-    for (size_t i = 0; i < all_inputs_.size(); ++i) {
-      const ConstantPtr& initializer = model.defaults[i];
-      (initializer ? overridable : inputs).push_back(all_inputs_[i]);
-      defaults_.push_back(initializer ? Value(initializer->tensor()) : Value());
-      // The passes rely on the declaration, so a default must fit it as a feed must.
-      if (initializer) check_feed(all_inputs_[i], defaults_.back());
-      input_positions_.emplace(all_inputs_[i].name, i);
-    }
-    for (size_t i = 0; i < outputs.size(); ++i) output_positions_.emplace(outputs[i].name, i);
-  }
-
-  void build(Model& model, const SessionOptions& options) {
-    const Config config = parse_config(options.config);
-    const Logger logger(options.log_severity);
-    report.threads = thread_count(options.threads);
-    const cpu::ProviderOptions cpu_options{config.plain_kernels, config.isa, report.threads, config.precision};
-    providers_ = create_providers(options.providers, cpu_options, config.strict, report);
-    for (const Report::Provider& provider : report.providers) {
-      if (!provider.reason.empty()) logger.log(Severity::Info, "{} is passed over: {}", provider.name, provider.reason);
-    }
-
-    validate(*model.graph);
-    infer_types(*model.graph);
-    report.passes = optimize(model, {options.level, config.disabled_passes, logger});
-    if (!options.optimized_model_path.empty()) write_onnx(model, options.optimized_model_path);
-
-    std::vector<Provider*> cascade;
-    for (const std::unique_ptr<Provider>& provider : providers_) {
-      cascade.push_back(provider.get());
-      provider_names.emplace_back(provider->name());
-    }
-    Compiler compiler(cascade, config.strict, report);
-    program_ = compiler.compile(*model.graph);
-    for (Provider* provider : cascade) provider->finish_compiling();
-    plan_options_ = {compiler.memories(), report.threads, options.level >= OptimizationLevel::Layout};
-    logger.log(Severity::Info, "{}: {} nodes, {} copies, {} threads, {}", origin_, report.nodes.size(),
-               report.copies.size(), report.threads, report.instruction_set);
-  }
-
   std::unique_ptr<Runner> take_runner() {
-    const std::lock_guard lock(mutex_);
-    if (idle_runners_.empty()) return std::make_unique<Runner>(program_, plan_options_);
-    std::unique_ptr<Runner> runner = std::move(idle_runners_.back());
-    idle_runners_.pop_back();
-    return runner;
+    if (const auto lock = lock_briefly(this); !idle_runners_.empty()) {
+      std::unique_ptr<Runner> runner = std::move(idle_runners_.back());
+      idle_runners_.pop_back();
+      return runner;
+    }
+    return std::make_unique<Runner>(model.program, model.plan_options);
   }
 
   void put_back(std::unique_ptr<Runner> runner) {
-    const std::lock_guard lock(mutex_);
+    const auto lock = lock_briefly(this);
     idle_runners_.push_back(std::move(runner));
   }
 
   void set_inputs(Runner& runner, std::span<const Feed> feeds) const {
-    runner.given.assign(all_inputs_.size(), nullptr);
+    runner.given.assign(model.inputs.size(), nullptr);
     for (const Feed& feed : feeds) {
       const auto found = input_positions_.find(feed.name);
       if (found == input_positions_.end()) {
         fail(ErrorCode::InvalidArgument, "there is no input '{}'; the inputs are {}", feed.name, list_names(inputs));
       }
       require(runner.given[found->second] == nullptr, "input '{}' is given twice", feed.name);
-      check_feed(all_inputs_[found->second], feed.value);
+      check_feed(model.inputs[found->second], feed.value);
       runner.given[found->second] = &feed.value;
     }
     std::vector<Port> missing;
-    for (size_t i = 0; i < all_inputs_.size(); ++i) {
-      const bool may_be_left_out = !defaults_[i].is_none() || all_inputs_[i].type.kind == DeclaredType::Kind::Optional;
-      if (runner.given[i] == nullptr && !may_be_left_out) missing.push_back(all_inputs_[i]);
-      runner.executor.set_input(i, runner.given[i] != nullptr ? *runner.given[i] : defaults_[i]);
+    for (size_t i = 0; i < model.inputs.size(); ++i) {
+      const bool may_be_left_out =
+          !model.defaults[i].is_none() || model.inputs[i].type.kind == DeclaredType::Kind::Optional;
+      if (runner.given[i] == nullptr && !may_be_left_out) missing.push_back(model.inputs[i]);
+      runner.executor.set_input(i, runner.given[i] != nullptr ? *runner.given[i] : model.defaults[i]);
     }
     if (missing.empty()) return;
     fail(ErrorCode::InvalidArgument, "the feed lacks {}; the inputs are {}", list_names(missing), list_names(inputs));
@@ -173,11 +138,11 @@ class Session::Impl {
   size_t output_position(std::string_view name) const {
     const auto found = output_positions_.find(name);
     if (found != output_positions_.end()) return found->second;
-    fail(ErrorCode::InvalidArgument, "there is no output '{}'; the outputs are {}", name, list_names(outputs));
+    fail(ErrorCode::InvalidArgument, "there is no output '{}'; the outputs are {}", name, list_names(model.outputs));
   }
 
   std::vector<Value> take_outputs(Runner& runner, std::span<const std::string_view> names) const {
-    std::vector<Value> results(names.empty() ? outputs.size() : names.size());
+    std::vector<Value> results(names.empty() ? model.outputs.size() : names.size());
     for (size_t i = 0; i < results.size(); ++i) {
       results[i] = runner.executor.output(names.empty() ? i : output_position(names[i]));
     }
@@ -192,24 +157,17 @@ class Session::Impl {
   }
 
   std::string origin_;
-  std::vector<Port> all_inputs_;
-  std::vector<Value> defaults_;
   std::unordered_map<std::string_view, size_t> input_positions_;
   std::unordered_map<std::string_view, size_t> output_positions_;
-
-  // Each of these refers to those before it.
-  std::vector<std::unique_ptr<Provider>> providers_;
-  Program program_;
-  PlanOptions plan_options_;
-  std::mutex mutex_;
   std::vector<std::unique_ptr<Runner>> idle_runners_;
 };
 
 Session::Session(const std::string& path, const SessionOptions& options)
-    : impl_(std::make_unique<Impl>(read_onnx(path), options)) {}
+    : impl_(std::make_unique<Impl>(ModelSource::of_file(path), options)) {}
 
 Session::Session(std::span<const std::byte> model, const SessionOptions& options)
-    : impl_(std::make_unique<Impl>(read_onnx(model, parse_config(options.config).external_data_folder), options)) {}
+    : impl_(std::make_unique<Impl>(ModelSource::of_bytes(model, parse_config(options.config).external_data_folder),
+                                   options)) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
@@ -217,14 +175,17 @@ Session::~Session() = default;
 
 const std::vector<Port>& Session::inputs() const { return impl_->inputs; }
 const std::vector<Port>& Session::overridable_initializers() const { return impl_->overridable; }
-const std::vector<Port>& Session::outputs() const { return impl_->outputs; }
-const ModelMetadata& Session::metadata() const { return impl_->metadata; }
+const std::vector<Port>& Session::outputs() const { return impl_->model.outputs; }
+const ModelMetadata& Session::metadata() const { return impl_->model.metadata; }
 const std::vector<std::string>& Session::providers() const { return impl_->provider_names; }
-const Report& Session::report() const { return impl_->report; }
+const Report& Session::report() const { return impl_->model.report; }
 
 std::vector<Value> Session::run(std::span<const Feed> feeds, std::span<const std::string_view> output_names,
                                 const RunOptions* options) const {
   return impl_->run(feeds, output_names, options);
 }
+
+std::string Session::end_profiling() const { return impl_->trace ? impl_->trace->end() : ""; }
+uint64_t Session::profiling_start_time_ns() const { return impl_->trace ? impl_->trace->start_since_1970() : 0; }
 
 }  // namespace tenspeed

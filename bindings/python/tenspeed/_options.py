@@ -53,6 +53,10 @@ class SessionOptions:
     """As for set_default_logger_severity; -1 means that default."""
     optimized_model_filepath: str | os.PathLike[str] = ""
     """Where to write the optimised graph as ONNX; empty for nowhere."""
+    enable_profiling: bool = False
+    """Records the load and each run, until end_profiling or the session's end writes them as a Chrome trace."""
+    profile_file_prefix: str | os.PathLike[str] = "onnxruntime_profile_"
+    """The trace's path is this, then "_", the date and time, and ".json"."""
 
     # Programs written for ONNX Runtime set these. They have no effect.
     inter_op_num_threads: int = 0

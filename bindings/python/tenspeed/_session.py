@@ -1,6 +1,5 @@
 """InferenceSession, and what it says about its model."""
 
-import json
 import operator
 import os
 from collections.abc import Mapping, Sequence
@@ -94,8 +93,18 @@ class InferenceSession:
         """Loads the model again for other providers. If that fails, the session stays as it was."""
         self._load_model(read_choices(providers, provider_options))
 
+    def end_profiling(self) -> str:
+        """Writes the trace, stops recording and returns the file's path. Returns "" if it is not recording."""
+        return os.fsdecode(self._sess.end_profiling())
+
+    def get_profiling_start_time_ns(self) -> int:
+        """When recording began, as time.time_ns gives it; 0 without enable_profiling."""
+        return self._sess.profiling_start_time_ns()
+
     def report(self) -> dict[str, Any]:
         """Where each node runs, with which kernel, and why not on an earlier provider."""
+        import json  # here, since most programs never ask and importing it slows every start
+
         report: dict[str, Any] = json.loads(self._sess.report())
         return report
 
@@ -110,6 +119,8 @@ class InferenceSession:
             optimized_model_path=_encode_path(options.optimized_model_filepath),
             providers=list(choices.items()),
             config=options._config,
+            enable_profiling=bool(options.enable_profiling),
+            profile_file_prefix=_encode_path(options.profile_file_prefix),
         )
         # Programs ask for these at every run.
         self._inputs_meta = [NodeArg(*port) for port in self._sess.inputs()]

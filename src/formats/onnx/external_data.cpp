@@ -71,7 +71,7 @@ ExternalData::Range ExternalData::find(std::span<const std::string_view> entries
   return {std::move(file), bytes.substr(offset, size)};
 }
 
-std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location) {
+std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location) const {
   if (folder_.empty()) {
     fail(ErrorCode::InvalidArgument,
          "its external data '{}' cannot be found from bytes alone; load the model from its path", location);
@@ -81,7 +81,7 @@ std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location
     fail(ErrorCode::InvalidGraph, "external data must be a relative path inside the model's folder, got '{}'",
          location);
   }
-  std::shared_ptr<const MappedFile>& file = files_[location];
+  std::shared_ptr<const MappedFile>& file = (*files_)[location];
   if (file) return file;
 
   const std::string real_file = real_path(folder_ + '/' + location);
@@ -89,9 +89,17 @@ std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location
     fail(ErrorCode::InvalidGraph, "external data must lie inside the model's folder, but '{}' is a link to {}",
          location, real_file);
   }
-  std::shared_ptr<const MappedFile>& shared = files_[real_file];
+  std::shared_ptr<const MappedFile>& shared = (*files_)[real_file];
   if (!shared) shared = std::make_shared<const MappedFile>(real_file);
   return file = shared;
+}
+
+std::vector<std::string> ExternalData::locations() const {
+  std::vector<std::string> locations;
+  for (const auto& [name, file] : *files_) {
+    if (file && !name.starts_with('/')) locations.push_back(name);
+  }
+  return locations;
 }
 
 bool ExternalData::may_read(const std::string& real_file) const {

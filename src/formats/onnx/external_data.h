@@ -1,10 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "core/mapped_file.h"
 
@@ -25,14 +26,19 @@ class ExternalData {
   /// `entries` are the tensor's external_data messages, and `size` is the bytes that its type and shape need.
   Range find(std::span<const std::string_view> entries, uint64_t size);
 
+  std::shared_ptr<const MappedFile> open(const std::string& location) const;
+  /// Those that have been opened, here or in a copy, in order.
+  std::vector<std::string> locations() const;
+
  private:
-  std::shared_ptr<const MappedFile> open(const std::string& location);
+  using Files = std::map<std::string, std::shared_ptr<const MappedFile>>;
+
   bool may_read(const std::string& real_file) const;
 
   std::string folder_;
   std::string model_path_;
   // By location and by real path, which never clash: one is relative and the other absolute.
-  std::unordered_map<std::string, std::shared_ptr<const MappedFile>> files_;
+  std::shared_ptr<Files> files_ = std::make_shared<Files>();
 };
 
 }  // namespace tenspeed::onnx

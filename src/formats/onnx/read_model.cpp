@@ -1,4 +1,5 @@
 #include "core/check.h"
+#include "formats/model_source.h"
 #include "formats/onnx.h"
 #include "formats/onnx/foreign_file.h"
 #include "formats/onnx/read_graph.h"
@@ -13,25 +14,34 @@ onnx::ModelProto parse_or_explain(std::string_view bytes) try {
   throw;
 }
 
-Model read_model(const std::string& origin, std::string_view bytes, onnx::TensorReader tensors) try {
-  const onnx::ModelProto proto = parse_or_explain(bytes);
-  Model model{origin, proto.metadata};
-  onnx::read_graph(proto, tensors, model);
-  return model;
-} catch (...) {
-  rethrow_at(origin);
+Model read_at_origin(const ModelSource& source) try { return read_onnx(source); } catch (...) {
+  rethrow_at(source.origin);
 }
 
 }  // namespace
 
-Model read_onnx(const std::string& path) {
+ModelSource ModelSource::of_file(const std::string& path) {
   const auto file = std::make_shared<const MappedFile>(path);
-  return read_model(path, file->bytes(), {file, onnx::ExternalData::beside(path)});
+  return {path, file, file->bytes(), onnx::ExternalData::beside(path)};
 }
 
+ModelSource ModelSource::of_bytes(std::span<const std::byte> bytes, const std::string& data_folder) {
+  const std::string_view view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return {"model bytes", nullptr, view, onnx::ExternalData::in_folder(data_folder)};
+}
+
+Model read_onnx(const ModelSource& source) {
+  const onnx::ModelProto proto = parse_or_explain(source.bytes);
+  Model model{source.origin, proto.metadata};
+  onnx::TensorReader tensors(source.file, source.external_data);
+  onnx::read_graph(proto, tensors, model);
+  return model;
+}
+
+Model read_onnx(const std::string& path) { return read_at_origin(ModelSource::of_file(path)); }
+
 Model read_onnx(std::span<const std::byte> bytes, const std::string& data_folder) {
-  return read_model("model bytes", {reinterpret_cast<const char*>(bytes.data()), bytes.size()},
-                    {nullptr, onnx::ExternalData::in_folder(data_folder)});
+  return read_at_origin(ModelSource::of_bytes(bytes, data_folder));
 }
 
 }  // namespace tenspeed

@@ -1,0 +1,166 @@
+#include "session/load.h"
+
+#include <algorithm>
+
+#include "cache/archive.h"
+#include "cache/model_cache.h"
+#include "cache/settings.h"
+#include "core/cpu_count.h"
+#include "core/thread_pool.h"
+#include "formats/onnx.h"
+#include "graph/constant_watch.h"
+#include "ops/infer_graph.h"
+#include "passes/optimize.h"
+#include "runtime/compile.h"
+#include "session/build_id.h"
+#include "session/check_feed.h"
+#include "session/config.h"
+#include "session/providers.h"
+#include "tenspeed/session.h"
+
+namespace tenspeed {
+namespace {
+
+int thread_count(int requested) {
+  require(requested >= 0, "the number of threads must not be negative, got {}", requested);
+  // The kernels fill a core's vector units, so its second hardware thread is used only on request.
+  const CpuCount cpus = usable_cpus();
+  return std::min({requested == 0 ? cpus.cores : requested, cpus.hardware_threads, kMostThreads});
+}
+
+/// One attempt at loading.
+class Loader {
+ public:
+  Loader(const ModelSource& source, const SessionOptions& options)
+      : source_(source), options_(options), config_(parse_config(options.config)), logger_(options.log_severity) {
+    Report& report = loaded_.report;
+    report.threads = thread_count(options.threads);
+    const cpu::ProviderOptions cpu_options{config_.plain_kernels, config_.isa, report.threads, config_.precision};
+    loaded_.providers = create_providers(options.providers, cpu_options, config_.strict, report);
+  }
+
+  /// All but the model that the optimised graph and the packed weights depend on.
+  std::string settings() const {
+    std::map<std::string, std::string> config = options_.config;
+    for (const char* key : {cache::kFolderEntry, cache::kSizeEntry, kExternalDataEntry}) config.erase(key);
+    config["tenspeed.isa"] = loaded_.report.instruction_set;
+    config["tenspeed.precision"] = loaded_.report.precision;
+    cache::Archive settings;
+    settings.write(std::string(build_id()), options_.level, config);
+    for (const ProviderChoice& choice : options_.providers) {
+      const auto is_it = [&](const auto& provider) { return provider->name() == choice.name; };
+      if (std::any_of(loaded_.providers.begin(), loaded_.providers.end() - 1, is_it)) {
+        settings.write(choice.name, choice.options);
+      }
+    }
+    return settings.written();
+  }
+
+  LoadedModel from_source(Report::Cache outcome) {
+    compile(read_and_optimize());
+    return finish(std::move(outcome));
+  }
+
+  LoadedModel from_source_into(cache::ModelCache& cache, const std::string& why_no_hit) {
+    cache::Entry entry{read_and_optimize(), loaded_.report.passes};
+    const ConstantWatch watch;
+    compile(entry.model);
+    entry.packings = cpu_weights().packings();
+    // Other providers read weights in their own ways.
+    const auto is_read = [&](const Constant* constant) { return watch.saw(constant) || loaded_.providers.size() > 1; };
+    const Report& report = loaded_.report;
+    try {
+      cache.store(entry, {source_.origin, std::string(version()), report.instruction_set, report.precision}, is_read);
+    } catch (const Error& error) {
+      return finish({"failed", error.what(), cache.path()});
+    }
+    return finish({"miss", why_no_hit, cache.path()});
+  }
+
+  LoadedModel from_entry(cache::Entry entry, const std::string& path) {
+    describe(entry.model);
+    loaded_.report.passes = std::move(entry.passes);
+    cpu_weights().adopt(std::move(entry.packings));
+    compile(entry.model);
+    return finish({"hit", "", path});
+  }
+
+ private:
+  cpu::WeightStore& cpu_weights() { return static_cast<cpu::CpuProvider&>(*loaded_.providers.back()).weights(); }
+
+  void describe(const Model& model) {
+    loaded_.read_at = std::chrono::steady_clock::now();
+    loaded_.metadata = model.metadata;
+    loaded_.inputs = model.inputs;
+    loaded_.outputs = model.outputs;
+    for (size_t i = 0; i < model.inputs.size(); ++i) {
+      const ConstantPtr& initializer = model.defaults[i];
+      loaded_.defaults.push_back(initializer ? Value(initializer->tensor()) : Value());
+      // The passes rely on the declaration, so a default must fit it as a feed must.
+      if (initializer) check_feed(model.inputs[i], loaded_.defaults.back());
+    }
+  }
+
+  Model read_and_optimize() {
+    Model model = read_onnx(source_);
+    describe(model);
+    validate(*model.graph);
+    infer_types(*model.graph);
+    loaded_.report.passes = optimize(model, {options_.level, config_.disabled_passes, logger_});
+    if (!options_.optimized_model_path.empty()) write_onnx(model, options_.optimized_model_path);
+    return model;
+  }
+
+  void compile(const Model& model) {
+    std::vector<Provider*> cascade;
+    for (const std::unique_ptr<Provider>& provider : loaded_.providers) cascade.push_back(provider.get());
+    Compiler compiler(cascade, config_.strict, loaded_.report);
+    loaded_.program = compiler.compile(*model.graph);
+    loaded_.plan_options = {compiler.memories(), loaded_.report.threads, options_.level >= OptimizationLevel::Layout};
+  }
+
+  LoadedModel finish(Report::Cache outcome) {
+    for (const std::unique_ptr<Provider>& provider : loaded_.providers) provider->finish_compiling();
+    Report& report = loaded_.report;
+    report.cache = std::move(outcome);
+    for (const Report::Provider& provider : report.providers) {
+      if (!provider.reason.empty())
+        logger_.log(Severity::Info, "{} is passed over: {}", provider.name, provider.reason);
+    }
+    if (!report.cache.reason.empty())
+      logger_.log(Severity::Info, "cache {}: {}", report.cache.status, report.cache.reason);
+    logger_.log(Severity::Info, "{}: {} nodes, {} copies, {} threads, {}", source_.origin, report.nodes.size(),
+                report.copies.size(), report.threads, report.instruction_set);
+    return std::move(loaded_);
+  }
+
+  const ModelSource& source_;
+  const SessionOptions& options_;
+  Config config_;
+  Logger logger_;
+  LoadedModel loaded_;
+};
+
+}  // namespace
+
+LoadedModel load_model(const ModelSource& source, const SessionOptions& options) {
+  std::optional<Loader> loader(std::in_place, source, options);
+  const std::optional<cache::Folder> folder = cache::configured_folder(options.config);
+  if (!folder) return loader->from_source({});
+  if (!options.optimized_model_path.empty()) {
+    return loader->from_source({"off", "saving the optimised model needs weights that the cache does not keep"});
+  }
+
+  cache::ModelCache cache(*folder, source, loader->settings());
+  std::string why_no_hit = "there was no entry";
+  try {
+    if (std::optional<cache::Entry> entry = cache.find()) return loader->from_entry(std::move(*entry), cache.path());
+  } catch (const Error& error) {
+    // If the fault is the model's or the options', it comes up again.
+    why_no_hit = format("the entry could not be used: {}", error.what());
+    loader.emplace(source, options);
+  }
+  return loader->from_source_into(cache, why_no_hit);
+}
+
+}  // namespace tenspeed

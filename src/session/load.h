@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <vector>
+
+#include "formats/model_source.h"
+#include "runtime/plan.h"
+#include "runtime/provider.h"
+#include "tenspeed/options.h"
+#include "tenspeed/report.h"
+
+namespace tenspeed {
+
+/// A model that is ready to run, and depends on its source no longer.
+struct LoadedModel {
+  ModelMetadata metadata;
+  std::vector<Port> inputs;
+  std::vector<Value> defaults;  ///< for each input, its initializer or none
+  std::vector<Port> outputs;
+  Report report;
+  std::chrono::steady_clock::time_point read_at;  ///< when reading ended and the rest began
+
+  // Each of these refers to those before it.
+  std::vector<std::unique_ptr<Provider>> providers;
+  Program program;
+  PlanOptions plan_options;
+};
+
+/// Reads, optimises and compiles the model, or compiles what the cache has of it.
+LoadedModel load_model(const ModelSource& source, const SessionOptions& options);
+
+}  // namespace tenspeed
