@@ -73,6 +73,14 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::write(std::string_view bytes) {
+  // The stream would split a large block at the end of its buffer, and the system then keeps it on small pages.
+  constexpr size_t kLeastUnbuffered = size_t{1} << 20;
+  while (bytes.size() >= kLeastUnbuffered) {
+    flush();
+    const ssize_t written = ::write(fileno(stream_), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) fail_to_write();
+    if (written > 0) bytes.remove_prefix(written);
+  }
   if (bytes.empty()) return;
   if (std::fwrite(bytes.data(), 1, bytes.size(), stream_) != bytes.size()) fail_to_write();
 }

@@ -22,7 +22,7 @@ class Cpu final : public CpuProvider {
   std::string_view instruction_set() const override { return kernels_.name; }
   std::optional<std::string> refuse(const Node& /*node*/) const override { return std::nullopt; }
   KernelPtr strided_copy() override { return make_copy_kernel(kernels_); }
-  void finish_compiling() override { weights_ = {}; }
+  void finish_compiling() override { weights_ = WeightStore(); }
   WeightStore& weights() override { return weights_; }
 
   PrecisionInUse precision() const override {
@@ -55,7 +55,7 @@ class Cpu final : public CpuProvider {
 
   ProviderOptions options_;
   const Kernels& kernels_;
-  WeightStore weights_;
+  WeightStore weights_{options_.threads};
 };
 
 }  // namespace

@@ -13,6 +13,8 @@ using PackedWeights = std::shared_ptr<const float>;
 /// Packs each weight once for each format, side by side on huge pages.
 class WeightStore {
  public:
+  explicit WeightStore(int threads = 1) : threads_(threads) {}
+
   /// `pack` gets the constant's bytes, which may be misaligned, and room for `floats` floats. It is not called
   /// where the cache has the result, so the constant and the format must settle all that it writes. Outside it, read
   /// the constant only through `tensor`.
@@ -25,11 +27,14 @@ class WeightStore {
 
  private:
   std::shared_ptr<float> take(size_t bytes);
+  void touch_pages();
 
+  int threads_;
   Packings packings_;
   std::shared_ptr<void> chunk_;
   size_t chunk_size_ = 0;
   size_t chunk_used_ = 0;
+  size_t pages_touched_ = 0;
   size_t total_ = 0;
 };
 
