@@ -75,7 +75,11 @@ def test_regressors_and_transformers(name, options):
 
 def test_text_vectoriser():
     texts = np.array(["The cat sat on the mat", "a dog, and another dog", "cat and dog"], object)
-    check(make("feature_extraction.text.TfidfVectorizer", ngram_range=(1, 2)), x=texts, unseen=texts[::-1] + " again")
+    check(
+        make("feature_extraction.text.TfidfVectorizer", ngram_range=(1, 2), lowercase=False),
+        x=texts,
+        unseen=texts[::-1] + " again",
+    )
 
 
 @pytest.mark.parametrize("name", ["preprocessing.OneHotEncoder", "preprocessing.OrdinalEncoder"])
