@@ -1,7 +1,6 @@
 #include "ops/support/prepared.h"
 
-#include <mutex>
-
+#include "core/process.h"
 #include "ops/schema.h"
 
 namespace tenspeed {
@@ -11,7 +10,6 @@ namespace {
 constexpr std::string_view kSlotName = "prepared slot";
 
 struct Slot {
-  std::mutex mutex;
   std::shared_ptr<const void> contents;
 };
 
@@ -40,8 +38,11 @@ Operation with_prepared_slot(Operation operation) {
 std::shared_ptr<const void> detail::prepare_once(const Operation& operation, Prepare prepare) {
   Slot* slot = slot_of(operation);
   if (slot == nullptr) return prepare(operation);
-  const std::scoped_lock lock(slot->mutex);
-  if (!slot->contents) slot->contents = prepare(operation);
+  if (const auto lock = lock_briefly(slot); slot->contents) return slot->contents;
+  // Preparing is too slow to hold the lock for, so threads that come at once may each do it.
+  const std::shared_ptr<const void> contents = prepare(operation);
+  const auto lock = lock_briefly(slot);
+  if (!slot->contents) slot->contents = contents;
   return slot->contents;
 }
 
