@@ -19,22 +19,27 @@ std::optional<Filter> filter_of(const Operation& operation, const Shape& weights
   return Filter{weights[0], weights[1], groups, product(weights, 2, weights.size())};
 }
 
-/// The time for each pair of channels, in multiply-adds, of `products` products with as many rows each. Weights stream
+/// The time for each pair of channels, in multiply-adds, of so many rows in all times so many matrices. Weights stream
 /// from memory at about one for every 14 multiply-adds, which is what limits a small map.
-double cost_of(int64_t products, int64_t rows) { return static_cast<double>(products * std::max<int64_t>(rows, 14)); }
+double cost_of(int64_t matrices, int64_t rows) { return static_cast<double>(std::max(rows, 14 * matrices)); }
 
-/// Null if the direct form is faster. `output` is the expected size of the map.
-const Winograd* choose_winograd(const Kernels& kernels, const Filter& filter, const Shape& output) {
+/// Null if the direct form is faster, as it more often is in bfloat16, which Winograd is too inexact for. `output` is
+/// the expected size of the map.
+const Winograd* choose_winograd(const Kernels& kernels, const Filter& filter, const Shape& output, int64_t stride) {
   if (std::min(filter.group_inputs, filter.outputs) < 16) return nullptr;
   // Transforming a point costs about as much as 20 multiply-adds, once for each input and each output channel.
   const double overhead =
       1 + 20.0 / static_cast<double>(filter.group_inputs) + 20.0 / static_cast<double>(filter.outputs);
+  // Each point is a product of its own, which takes as long to start as to do this many rows.
+  constexpr int64_t kRowsToStart = 4;
   const Winograd* best = nullptr;
-  double least = cost_of(9, output[0] * output[1]);
-  for (const Winograd* candidate : {&kernels.winograd2, &kernels.winograd4}) {
+  double least = cost_of(9, 9 * output[0] * output[1]) / (kernels.packs_pairs ? 2 : 1);
+  for (const Winograd* candidate : {&kernels.winograd2, &kernels.winograd4, &kernels.winograd4_strided}) {
+    if (candidate->stride != stride) continue;
+    const int64_t side = (candidate->tile - 1) * stride + 3;
     const int64_t tile = candidate->tile;
-    const double cost =
-        cost_of((tile + 2) * (tile + 2), ceil_div(output[0], tile) * ceil_div(output[1], tile)) * overhead;
+    const int64_t tiles = ceil_div(output[0], tile) * ceil_div(output[1], tile);
+    const double cost = cost_of((tile + 2) * (tile + 2), side * side * (tiles + kRowsToStart)) * overhead;
     if (cost < least) best = candidate;
     least = std::min(least, cost);
   }
@@ -53,8 +58,8 @@ Shape expected_map(const Edge& output, const Filter& filter) {
 }
 
 /// Without a `map`, the weights are packed in every run, which Winograd's transform would not repay.
-ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Operation& operation, const Shape& weights,
-                                  const Filter& filter, const std::optional<Shape>& map) {
+ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Kernels& products, const Operation& operation,
+                                  const Shape& weights, const Filter& filter, const std::optional<Shape>& map) {
   const int64_t group_size = filter.group_inputs;
   const bool shares_vectors = group_size <= std::min<int64_t>(kernels.lanes, 4) && group_size != 3;
   if (filter.groups > 1 && shares_vectors && filter.group_outputs() == group_size && weights.size() <= 4) {
@@ -64,13 +69,15 @@ ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Operation& opera
       are_all_one(operation.get_ints("dilations"))) {
     return make_stem_conv(kernels, filter);
   }
-  if (map && filter.groups == 1 && spatial(weights) == Shape{3, 3} && are_all_one(operation.get_ints("strides")) &&
+  const std::span<const int64_t> strides = operation.get_ints("strides");
+  const int64_t stride = strides.empty() ? 1 : strides.front();
+  if (map && filter.groups == 1 && spatial(weights) == Shape{3, 3} && (strides.empty() || strides.back() == stride) &&
       are_all_one(operation.get_ints("dilations"))) {
-    if (const Winograd* transforms = choose_winograd(kernels, filter, *map)) {
+    if (const Winograd* transforms = choose_winograd(products, filter, *map, stride)) {
       return make_winograd_conv(kernels, filter, *transforms);
     }
   }
-  return make_gemm_conv(kernels, filter);
+  return make_gemm_conv(filter.groups == 1 ? products : kernels, filter);
 }
 
 class Conv final : public Kernel {
@@ -80,8 +87,8 @@ class Conv final : public Kernel {
     const ConstantPtr& weights = node.input(1)->constant();
     const std::optional<Filter> filter = weights ? filter_of(operation_, weights->shape()) : std::nullopt;
     if (!filter || node.output() == nullptr) return;
-    algorithm_ =
-        choose_algorithm(kernels_, operation_, weights->shape(), *filter, expected_map(*node.output(), *filter));
+    algorithm_ = choose_algorithm(kernels_, lowering.products(filter->group_inputs), operation_, weights->shape(),
+                                  *filter, expected_map(*node.output(), *filter));
     packed_ = packed_by(*algorithm_, weights, lowering);
   }
 
@@ -114,7 +121,8 @@ class Conv final : public Kernel {
     const Operand& x = inputs[0];
     const Shape& weights = inputs[1].shape;
     const ConvAlgorithmPtr algorithm =
-        algorithm_ ? algorithm_ : choose_algorithm(kernels_, operation_, weights, *filter_of(operation_, weights), {});
+        algorithm_ ? algorithm_
+                   : choose_algorithm(kernels_, kernels_, operation_, weights, *filter_of(operation_, weights), {});
     const Operand* residual = epilogue_.residual(inputs);
     ConvGeometry geometry{.batch = x.shape[0],
                           .window = with_rank(window_of(inputs), kSpatialAxes),

@@ -97,7 +97,7 @@ ConvAlgorithmPtr make_gemm_conv(const Kernels& kernels, const Filter& filter);
 ConvAlgorithmPtr make_stem_conv(const Kernels& kernels, const Filter& filter);
 /// For two spatial axes at most, and groups that `DepthwiseRows` allows.
 ConvAlgorithmPtr make_depthwise_conv(const Kernels& kernels, const Filter& filter, int64_t kernel_width);
-/// For a 3x3 kernel without stride, dilation or groups.
+/// For a 3x3 kernel with the transforms' stride, and without dilation or groups.
 ConvAlgorithmPtr make_winograd_conv(const Kernels& kernels, const Filter& filter, const Winograd& transforms);
 
 }  // namespace tenspeed::cpu

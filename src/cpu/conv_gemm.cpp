@@ -76,7 +76,10 @@ class GemmConv final : public ConvAlgorithm {
  public:
   using ConvAlgorithm::ConvAlgorithm;
 
-  std::string_view name() const override { return filter_.taps == 1 ? "conv_pointwise" : "conv_indirect"; }
+  std::string_view name() const override {
+    if (kernels_.packs_pairs) return "conv_bf16";
+    return filter_.taps == 1 ? "conv_pointwise" : "conv_indirect";
+  }
 
   int64_t packed_size() const override { return packed_filter_size(kernels_, filter_); }
   void pack(const void* weights, float* packed, int threads) const override {
@@ -85,6 +88,7 @@ class GemmConv final : public ConvAlgorithm {
 
   Run prepare(const ConvGeometry& geometry, int threads, Workspace& workspace) const override {
     const int64_t depth = filter_.group_inputs;
+    const int64_t packed = packed_depth(kernels_, depth);
     const int64_t group_size = packed_size() / filter_.groups;
     const Window& window = geometry.window;
     const TapFinder finder(window, geometry.input_pitch);
@@ -95,13 +99,13 @@ class GemmConv final : public ConvAlgorithm {
                           .depth = depth,
                           .a_pitch = is_pointwise ? geometry.input_pitch : finder.taps(),
                           .taps = finder.taps(),
-                          .panel_stride = finder.taps() * depth * kernels_.panel_width,
+                          .panel_stride = finder.taps() * packed * kernels_.panel_width,
                           .c_pitch = geometry.output_pitch};
     // Narrow groups take turns within a task, while its pixels are in the cache.
     const int64_t groups_in_task = filter_.group_outputs() <= 64 ? filter_.groups : 1;
     const GemmTiling tiling(kernels_, filter_.groups / groups_in_task, whole.rows, whole.columns,
-                            finder.taps() * depth * groups_in_task, threads,
-                            groups_in_task == 1 && depth % kPackedRun == 0);
+                            finder.taps() * packed * groups_in_task, threads,
+                            groups_in_task == 1 && packed % kPackedRun == 0);
     const RowPacking packing(tiling, workspace);
     const int64_t zero_count = is_pointwise ? 0 : std::max(depth, filter_.inputs());
     const auto zeros = workspace.add<float>(zero_count);
@@ -139,8 +143,8 @@ class GemmConv final : public ConvAlgorithm {
 }  // namespace
 
 int64_t packed_filter_size(const Kernels& kernels, const Filter& filter) {
-  return checked_multiply(packed_size(kernels, filter.taps * filter.group_inputs, filter.group_outputs()),
-                          filter.groups);
+  return checked_multiply(packed_size(kernels, filter.group_inputs, filter.group_outputs()),
+                          filter.taps * filter.groups);
 }
 
 void pack_filter(const Kernels& kernels, const Filter& filter, const void* weights, float* packed, int threads) {
@@ -154,7 +158,7 @@ void pack_filter(const Kernels& kernels, const Filter& filter, const void* weigh
     for (int64_t tap = 0; tap < filter.taps; ++tap) {
       kernels.pack(static_cast<const std::byte*>(weights) + (output * depth + tap) * sizeof(float), filter.taps, depth,
                    filter.group_inputs, std::min(width, filter.group_outputs() - column),
-                   packed + (panel * depth + tap * filter.group_inputs) * width, 0);
+                   packed + (panel * filter.taps + tap) * packed_depth(kernels, filter.group_inputs) * width, 0);
     }
   });
 }

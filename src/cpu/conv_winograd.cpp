@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "cpu/conv_algorithm.h"
 #include "cpu/gemm.h"
 
@@ -6,22 +8,27 @@ namespace {
 
 // Output channels are multiplied and transformed back this many at a time, which is a whole number of panels.
 constexpr int64_t kChunk = 64;
-constexpr int64_t kMostPoints = 36;
+constexpr int64_t kMostPoints = 81;
 // Added to the distance between points, so that they fall into different sets of the cache.
 constexpr int64_t kSkew = 16;
 
-/// The weights lie by chunk, then by point, each a packed matrix, so a run reads them from start to end.
+/// The weights lie by chunk, then a packed matrix for each point, so a run reads them from start to end.
 class WinogradConv final : public ConvAlgorithm {
  public:
   WinogradConv(const Kernels& kernels, const Filter& filter, const Winograd& transforms)
       : ConvAlgorithm(kernels, filter),
         transforms_(transforms),
-        side_(transforms.tile + 2),
+        side_((transforms.tile - 1) * transforms.stride + 3),
         points_(side_ * side_),
+        weights_side_(transforms.tile + 2),
+        matrices_(weights_side_ * weights_side_),
         channels_(filter.group_inputs) {}
 
-  std::string_view name() const override { return transforms_.tile == 4 ? "conv_winograd4" : "conv_winograd2"; }
-  int64_t packed_size() const override { return cpu::packed_size(kernels_, points_ * channels_, filter_.outputs); }
+  std::string_view name() const override {
+    if (transforms_.stride == 2) return "conv_winograd4_strided";
+    return transforms_.tile == 4 ? "conv_winograd4" : "conv_winograd2";
+  }
+  int64_t packed_size() const override { return cpu::packed_size(kernels_, matrices_ * channels_, filter_.outputs); }
 
   void pack(const void* weights, float* packed, int threads) const override {
     const int64_t width = kernels_.panel_width;
@@ -31,7 +38,7 @@ class WinogradConv final : public ConvAlgorithm {
       float taps[kChannels * 9 * kChunk];
       const int64_t column = panel * width;
       const int64_t chunk = column / kChunk * kChunk;
-      float* target = packed + (chunk * points_ + column - chunk) * channels_;
+      float* target = packed + (chunk * matrices_ + column - chunk) * channels_;
       for (int64_t first = 0; first < channels_; first += kChannels) {
         const int64_t count = std::min(kChannels, channels_ - first);
         kernels_.pack(static_cast<const std::byte*>(weights) + (column * channels_ + first) * 9 * sizeof(float), 1,
@@ -123,8 +130,8 @@ class WinogradConv final : public ConvAlgorithm {
     const int64_t width = window.input[2];
     const int64_t pitch = tiles.geometry.input_pitch;
     const Corner corner = corner_of(tiles, tile);
-    const int64_t top = corner.y - window.pads_begin[1];
-    const int64_t left = corner.x - window.pads_begin[2];
+    const int64_t top = corner.y * transforms_.stride - window.pads_begin[1];
+    const int64_t left = corner.x * transforms_.stride - window.pads_begin[2];
     const float* pixels[kMostPoints];
     const float** pixel = pixels;
     for (int64_t y = top; y < top + side_; ++y) {
@@ -145,12 +152,19 @@ class WinogradConv final : public ConvAlgorithm {
                     .a_pitch = tiles.input_pitch,
                     .panel_stride = channels_ * kernels_.panel_width,
                     .c_pitch = tiles.product_pitch};
-    for (int64_t point = 0; point < points_; ++point) {
-      block.a = transformed + point * tiles.input_stride;
-      block.b = weights + chunk * points_ * channels_ + point * step;
-      block.next_b = block.b + step;
-      block.c = product + point * tiles.product_stride;
-      multiply(kernels_, block);
+    const auto sharing_end = [&](int64_t place) { return place + 1 == weights_side_ ? side_ : place + 1; };
+    block.next_b = weights + chunk * matrices_ * channels_;
+    for (int64_t row = 0; row < weights_side_; ++row) {
+      for (int64_t column = 0; column < weights_side_; ++column) {
+        block.b = std::exchange(block.next_b, block.next_b + step);
+        for (int64_t y = row; y < sharing_end(row); ++y) {
+          for (int64_t x = column; x < sharing_end(column); ++x) {
+            block.a = transformed + (y * side_ + x) * tiles.input_stride;
+            block.c = product + (y * side_ + x) * tiles.product_stride;
+            multiply(kernels_, block);
+          }
+        }
+      }
     }
   }
 
@@ -173,6 +187,8 @@ class WinogradConv final : public ConvAlgorithm {
   const Winograd& transforms_;
   int64_t side_;
   int64_t points_;
+  int64_t weights_side_;
+  int64_t matrices_;
   int64_t channels_;
 };
 

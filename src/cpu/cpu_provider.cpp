@@ -16,7 +16,11 @@ constexpr KernelPtr (*kLowerings[])(const Node&, const Lowering&) = {
 
 class Cpu final : public CpuProvider {
  public:
-  explicit Cpu(const ProviderOptions& options) : options_(options), kernels_(select_kernels(options.isa)) {}
+  explicit Cpu(const ProviderOptions& options)
+      : options_(options),
+        kernels_(select_kernels(options.isa)),
+        bf16_(options.precision == Precision::Bf16 && !options.plain_kernels ? with_bf16_products(kernels_) : nullptr) {
+  }
 
   std::string_view name() const override { return kProviderName; }
   std::string_view instruction_set() const override { return kernels_.name; }
@@ -27,7 +31,10 @@ class Cpu final : public CpuProvider {
 
   PrecisionInUse precision() const override {
     if (options_.precision == Precision::Fp32) return {};
-    return {Precision::Fp32, format("the {} kernels have no bfloat16 products", kernels_.name)};
+    if (bf16_ != nullptr) return {Precision::Bf16};
+    return {Precision::Fp32,
+            format("bfloat16 products need the avx512 kernels and a CPU with AVX512_BF16; the {} kernels are in use",
+                   options_.plain_kernels ? "plain" : kernels_.name)};
   }
 
   std::vector<KernelPtr> compile(std::span<const Node* const> partition) override {
@@ -47,7 +54,7 @@ class Cpu final : public CpuProvider {
   KernelPtr kernel_for(const Node& node) {
     if (!options_.plain_kernels) {
       for (const auto lower : kLowerings) {
-        if (KernelPtr kernel = lower(node, {kernels_, weights_, options_.threads})) return kernel;
+        if (KernelPtr kernel = lower(node, {kernels_, weights_, options_.threads, bf16_})) return kernel;
       }
     }
     return node.body ? nullptr : make_plain_kernel(node.operation);
@@ -55,6 +62,7 @@ class Cpu final : public CpuProvider {
 
   ProviderOptions options_;
   const Kernels& kernels_;
+  const Kernels* bf16_;
   WeightStore weights_{options_.threads};
 };
 

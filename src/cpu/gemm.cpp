@@ -23,7 +23,7 @@ int64_t part_start(int64_t size, int64_t unit, int64_t parts, int64_t part) {
   return std::min(size, ceil_div(size, unit) * part / parts * unit);
 }
 
-/// Calls `visit(piece, offset)` for each piece of the depth, with the number of elements of a row before it.
+/// Calls `visit(piece, offset)` for each piece of the depth, with the number of packed floats of a row before it.
 template <class Visit>
 void for_each_piece(const Kernels& kernels, const GemmBlock& block, const Visit& visit) {
   if (block.taps * block.depth <= kMostDepth) return visit(block, 0);
@@ -44,11 +44,11 @@ void for_each_piece(const Kernels& kernels, const GemmBlock& block, const Visit&
         piece.a = block.a + first;
       }
       const bool is_last = t + 1 == tap_parts && d + 1 == depth_parts;
-      const float* next = piece.b + piece.taps * piece.depth * kernels.panel_width;
+      const float* next = piece.b + piece.taps * packed_depth(kernels, piece.depth) * kernels.panel_width;
       piece.next_b = is_last ? block.next_b : next;
       if (is_last) piece.epilogue = block.epilogue;
       piece.next_a_count = block.next_a_count / (tap_parts * depth_parts);
-      visit(piece, tap * block.depth + first);
+      visit(piece, tap * packed_depth(kernels, block.depth) + packed_depth(kernels, first));
       piece.next_a += piece.next_a_count;
       piece.b = next;
       piece.accumulate = true;
@@ -59,7 +59,7 @@ void for_each_piece(const Kernels& kernels, const GemmBlock& block, const Visit&
 }  // namespace
 
 int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns) {
-  return checked_multiply(depth, round_up(columns, kernels.panel_width));
+  return checked_multiply(packed_depth(kernels, depth), round_up(columns, kernels.panel_width));
 }
 
 GemmTiling::GemmTiling(const Kernels& kernels, int64_t batches, int64_t rows, int64_t columns, int64_t depth,
@@ -74,8 +74,9 @@ GemmTiling::GemmTiling(const Kernels& kernels, int64_t batches, int64_t rows, in
       threads_(threads_for(static_cast<double>(batches * std::max(rows, row_unit_) * columns) *
                                (static_cast<double>(depth) + kCostOfElement),
                            threads)),
-      packs_(may_pack && rows >= kLeastPackedRows && depth >= kLeastPackedDepth && depth <= kMostPackedDepth &&
-             columns >= kLeastPackedColumns * (rows > columns ? 1 : threads_)),
+      packs_(kernels.packs_pairs ||
+             (may_pack && rows >= kLeastPackedRows && depth >= kLeastPackedDepth && depth <= kMostPackedDepth &&
+              columns >= kLeastPackedColumns * (rows > columns ? 1 : threads_))),
       row_blocks_(ceil_div(rows, kMostRows)),
       column_blocks_(ceil_div(columns, kMostColumns)) {
   const int64_t row_units = ceil_div(rows, row_unit_);
@@ -149,7 +150,7 @@ void RowPacking::multiply(const Kernels& kernels, const GemmBlock& block, const 
     if (held.batch != task.batch || held.row != task.row) kernels.pack_rows(piece, packed);
     piece.a = packed;
     piece.a_rows = nullptr;
-    piece.depth *= std::exchange(piece.taps, 1);
+    piece.depth = packed_depth(kernels, piece.depth) * std::exchange(piece.taps, 1);
     piece.is_a_packed = true;
     kernels.gemm(piece);
   });

@@ -7,6 +7,11 @@
 
 namespace tenspeed::cpu {
 
+/// The floats that a run of factors takes when packed.
+inline int64_t packed_depth(const Kernels& kernels, int64_t depth) {
+  return kernels.packs_pairs ? round_up(depth, 2 * kPackedRun) / 2 : depth;
+}
+
 /// The floats that a matrix takes when packed.
 int64_t packed_size(const Kernels& kernels, int64_t depth, int64_t columns);
 
@@ -21,7 +26,8 @@ class GemmTiling {
     int64_t columns;
   };
 
-  /// `may_pack` says that the tasks go through a `RowPacking`, and that each tap's depth suits it.
+  /// `may_pack` says that the tasks go through a `RowPacking`, as they must with pairs, and that each tap's packed
+  /// depth suits it. Depth is counted in packed floats.
   GemmTiling(const Kernels& kernels, int64_t batches, int64_t rows, int64_t columns, int64_t depth, int threads,
              bool may_pack = false);
 

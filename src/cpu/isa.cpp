@@ -34,4 +34,21 @@ const Kernels& select_kernels(std::string_view limit) {
   return *tables[std::min<size_t>(found - kNames, tables.size() - 1)];
 }
 
+const Kernels* with_bf16_products([[maybe_unused]] const Kernels& kernels) {
+#ifdef __x86_64__
+  if (&kernels == &avx512::kKernels && __builtin_cpu_supports("avx512bf16")) {
+    static const Kernels table = [&] {
+      Kernels changed = kernels;
+      changed.packs_pairs = true;
+      changed.pack = avx512::kBf16Products.pack;
+      changed.pack_rows = avx512::kBf16Products.pack_rows;
+      changed.gemm = avx512::kBf16Products.gemm;
+      return changed;
+    }();
+    return &table;
+  }
+#endif
+  return nullptr;
+}
+
 }  // namespace tenspeed::cpu

@@ -13,4 +13,7 @@ std::vector<const Kernels*> supported_kernels();
 /// The widest supported table up to `limit`, or if that is empty, up to the variable TENSPEED_ISA.
 const Kernels& select_kernels(std::string_view limit);
 
+/// The table with products in bfloat16, or null if it or the processor has none.
+const Kernels* with_bf16_products(const Kernels& kernels);
+
 }  // namespace tenspeed::cpu

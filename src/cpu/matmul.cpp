@@ -12,7 +12,7 @@ namespace {
 class PackedMatMul final : public Kernel {
  public:
   PackedMatMul(const Node& node, const Lowering& lowering)
-      : kernels_(lowering.kernels),
+      : kernels_(lowering.products(node.input(1)->constant()->shape()[node.operation.get_bool("transB") ? 1 : 0])),
         epilogue_(node),
         // A standard node without a bias is always served, so it needs no plain copy of its weights.
         may_decline_(node.body || (node.input(2) != nullptr && !node.input(2)->constant())) {
@@ -29,14 +29,14 @@ class PackedMatMul final : public Kernel {
         const int64_t first = part * kColumns;
         kernels_.pack(static_cast<const std::byte*>(source) + first * column_stride * sizeof(float),
                       transposed ? 1 : columns_, column_stride, depth_, std::min(kColumns, columns_ - first),
-                      target + first * depth_, depth_ * width);
+                      target + first * packed_depth(kernels_, depth_), packed_depth(kernels_, depth_) * width);
       });
     };
-    packed_ = lowering.weights.get(weights, transposed ? "transposed matrix" : "matrix",
+    packed_ = lowering.weights.get(weights, format("{}{}", name(), transposed ? " transposed" : ""),
                                    packed_size(kernels_, depth_, columns_), pack);
   }
 
-  std::string_view name() const override { return "gemm"; }
+  std::string_view name() const override { return kernels_.packs_pairs ? "gemm_bf16" : "gemm"; }
   bool reads(size_t input) const override { return input != 1 && input <= fused::kResidualInput; }
   bool may_decline() const override { return may_decline_; }
 
@@ -56,16 +56,17 @@ class PackedMatMul final : public Kernel {
   Layout output_layout(Inputs /*inputs*/) const override { return Layout::Rows; }
 
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
+    const int64_t packed = packed_depth(kernels_, depth_);
     const GemmBlock whole{.rows = outputs[0].size() / columns_,
                           .columns = columns_,
                           .depth = depth_,
                           .a_pitch = row_pitch(inputs[0].shape, inputs[0].strides),
                           .b = packed_.get(),
-                          .panel_stride = depth_ * kernels_.panel_width,
+                          .panel_stride = packed * kernels_.panel_width,
                           .c_pitch = row_pitch(outputs[0].shape, outputs[0].strides)};
     const Operand* residual = epilogue_.residual(inputs);
     const int64_t residual_pitch = residual != nullptr ? row_pitch(residual->shape, residual->strides) : 0;
-    const GemmTiling tiling(kernels_, 1, whole.rows, columns_, depth_, threads, depth_ % kPackedRun == 0);
+    const GemmTiling tiling(kernels_, 1, whole.rows, columns_, packed, threads, packed % kPackedRun == 0);
     Workspace workspace;
     const RowPacking packing(tiling, workspace);
     const auto run = [=, this](const Frame& frame) {

@@ -37,6 +37,7 @@ const Value& Executor::value_of(SlotId slot) const {
 
 void Executor::run() {
   resources_.check_not_terminated();
+  if (outputs_leave_) resources_.age_outputs();
   for (size_t position = 0; position < program_.steps.size();) {
     if (ReadyPlan* ready = program_.steps[position].unplanned ? nullptr : plan_from(position)) {
       run_plan(*ready);
@@ -102,8 +103,8 @@ void Executor::locate_buffers(ReadyPlan& ready) {
       base = slots_[buffer.slot].tensor().raw();
     } else if (buffer.kind == Buffer::Kind::Result) {
       const bool leaves = outputs_leave_ && program_.slots[buffer.slot].is_output;
-      result_memory_[id] =
-          leaves ? resources_.allocate(buffer.memory, buffer.bytes) : resources_.borrow(buffer.memory, buffer.bytes);
+      result_memory_[id] = leaves ? resources_.allocate_output(buffer.memory, buffer.bytes)
+                                  : resources_.borrow(buffer.memory, buffer.bytes);
       base = result_memory_[id].get();
     }
     ready.bases[id] = static_cast<std::byte*>(const_cast<void*>(base));

@@ -2,12 +2,22 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "core/address_sanitizer.h"
 #include "core/check.h"
 #include "core/memory.h"
 
 namespace tenspeed {
+namespace {
+
+/// With four sizes to a doubling, a value that grows leaves few blocks behind that nothing will fit again.
+size_t size_class(size_t bytes) {
+  return round_up(static_cast<int64_t>(bytes),
+                  static_cast<int64_t>(std::max<size_t>(std::bit_floor(bytes) / 4, kAlignment)));
+}
+
+}  // namespace
 
 RunResources::RunResources(const PlanOptions& plan_options)
     : plan_options_(plan_options), memories_(plan_options.memories.size()) {
@@ -38,13 +48,32 @@ std::shared_ptr<void> RunResources::allocate(MemoryId memory, size_t bytes) cons
   return memory == kHost ? tenspeed::allocate(bytes) : plan_options_.memories[memory].device->allocate(bytes);
 }
 
+std::shared_ptr<void> RunResources::allocate_output(MemoryId memory, size_t bytes) {
+  // The heap recycles smaller blocks well. A larger one would be too much to keep.
+  constexpr size_t kLeastKept = size_t{32} << 10;
+  constexpr size_t kMostKept = size_t{64} << 20;
+  if (memory != kHost || bytes < kLeastKept || bytes > kMostKept || kAddressSanitizer) return allocate(memory, bytes);
+  bytes = size_class(bytes);
+  for (std::vector<Block>& earlier : std::span(outputs_).subspan(1)) {
+    const auto fit = std::ranges::find_if(
+        earlier, [&](const Block& block) { return block.bytes == bytes && block.data.use_count() == 1; });
+    if (fit == earlier.end()) continue;
+    outputs_[0].push_back(*fit);
+    earlier.erase(fit);
+    return outputs_[0].back().data;
+  }
+  return outputs_[0].emplace_back(Block{allocate(memory, bytes), bytes}).data;
+}
+
+void RunResources::age_outputs() {
+  outputs_.back().clear();
+  std::rotate(outputs_.begin(), outputs_.end() - 1, outputs_.end());
+}
+
 std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
   // Enough for a large decoder's whole cache. Values beyond it are merely allocated anew.
   constexpr size_t kMostLent = 256;
-  // With four sizes to a doubling, a value that grows leaves few blocks behind that nothing will fit again.
-  const size_t wanted = bytes;
-  bytes = round_up(static_cast<int64_t>(bytes),
-                   static_cast<int64_t>(std::max<size_t>(std::bit_floor(bytes) / 4, kAlignment)));
+  const size_t wanted = std::exchange(bytes, size_class(bytes));
   std::vector<Block>& lent = memories_[memory].lent;
   const auto fit = std::ranges::find_if(
       lent, [&](const Block& block) { return block.bytes == bytes && block.data.use_count() == 1; });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <vector>
 
@@ -27,8 +28,11 @@ class RunResources {
   std::shared_ptr<void> borrow(MemoryId memory, size_t bytes);
   /// The same for a tensor on the host.
   Tensor borrow_tensor(DType dtype, const Shape& shape);
-  /// Memory that is not tracked, for a value that the caller gets.
-  std::shared_ptr<void> allocate(MemoryId memory, size_t bytes) const;
+  /// Memory for a value that the caller gets. A large block that the caller has let go serves one of the next two runs,
+  /// since fresh pages cost more than filling them does.
+  std::shared_ptr<void> allocate_output(MemoryId memory, size_t bytes);
+  /// Before each run: forgets the outputs of all but the last two.
+  void age_outputs();
   /// Stops tracking a borrowed block.
   void give_away(const std::shared_ptr<const void>& block);
 
@@ -53,7 +57,10 @@ class RunResources {
     std::unique_ptr<Stream> stream;
   };
 
+  std::shared_ptr<void> allocate(MemoryId memory, size_t bytes) const;
+
   const PlanOptions& plan_options_;
+  std::array<std::vector<Block>, 3> outputs_;  // of this run and the two before it
   std::vector<PerMemory> memories_;
 };
 

@@ -17,6 +17,7 @@ struct ConvCase {
   int64_t most_dilation = 1;
   int64_t most_extra = 12;  // how much larger than the kernel the map may be
   bool constant_weights = true;
+  int64_t least_stride = 1;
 };
 
 /// The convolution with random padding and epilogue, perhaps written straight into a concatenation.
@@ -29,7 +30,7 @@ void add_conv(ModelBuilder& model, const ConvCase& c) {
   Shape output{input[0], c.outputs * c.groups};
   Shape weights{c.outputs * c.groups, c.inputs};
   for (size_t axis = 0; axis < axes; ++axis) {
-    strides[axis] = model.between(1, c.most_stride);
+    strides[axis] = model.between(c.least_stride, c.most_stride);
     dilations[axis] = model.between(1, c.most_dilation);
     const int64_t reach = (c.kernel[axis] - 1) * dilations[axis] + 1;
     pads[axis] = model.between(0, reach / 2 + model.between(0, 3) / 3);
@@ -147,6 +148,17 @@ TEST(Conv, Depthwise) {
 TEST(Conv, WinogradOnLargeMaps) {
   expect_like_plain("conv_winograd4", 16, [](ModelBuilder& m) {
     add_conv(m, {.inputs = m.between(24, 50), .outputs = m.between(24, 140), .kernel = {3, 3}, .most_extra = 26});
+  });
+}
+
+TEST(Conv, WinogradWithStride) {
+  expect_like_plain("conv_winograd4_strided", 10, [](ModelBuilder& m) {
+    add_conv(m, {.inputs = m.between(70, 90),
+                 .outputs = m.between(70, 140),
+                 .kernel = {3, 3},
+                 .most_stride = 2,
+                 .most_extra = 30,
+                 .least_stride = 2});
   });
 }
 

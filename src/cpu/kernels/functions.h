@@ -34,8 +34,8 @@ Like<decltype(Kernels::weighted_sum)> weighted_sum;
 Like<decltype(Kernels::copy)> copy;
 Like<decltype(Kernels::multiply_add_in_registers)> multiply_add_in_registers;
 
-/// Instantiated for tiles of 2 and 4.
-template <int kTile>
+/// Instantiated for the three in `Kernels`.
+template <int kTile, int kStride>
 struct WinogradTransforms {
   static void weights(const float* taps, int64_t tap_stride, float* points, int64_t point_stride, int64_t count);
   static void input(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);

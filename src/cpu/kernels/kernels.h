@@ -94,10 +94,12 @@ struct PixelPatch {
   int64_t channels = 0;
 };
 
-/// Winograd's F(m, 3): an m x m tile of outputs from m + 2 squared products, which are its "points".
+/// Winograd's way to a 3x3 convolution: a square tile of outputs from one product for each input pixel. Those are its
+/// "points". With stride 2, the points from `tile + 1` on along an axis all have the weights of that one.
 struct Winograd {
   int64_t tile = 0;
-  /// From 9 runs of `count` floats, one for each tap, to a run for each point. `count` is a whole number of vectors.
+  int64_t stride = 1;
+  /// From 9 runs of `count` floats, one for each tap, to `tile + 2` squared runs. `count` is a whole number of vectors.
   void (*transform_weights)(const float* taps, int64_t tap_stride, float* points, int64_t point_stride, int64_t count);
   /// From a pixel for each point. Writes whole vectors.
   void (*transform_input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
@@ -147,16 +149,20 @@ struct Kernels {
   int64_t tile_rows;
   /// A packed matrix is a run of panels, each this many columns wide and row-major, the last one padded with zeros.
   int64_t panel_width;
+  /// Whether `pack` and `pack_rows` round to bfloat16 and put two in a float, padding the depth to whole runs of those.
+  /// Then `gemm` takes only packed rows, and its depth counts pairs.
+  bool packs_pairs = false;
 
   /// `source` may be misaligned. Each panel of the target gets `depth` rows.
   void (*pack)(const void* source, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns,
                float* target, int64_t panel_stride);
-  /// Copies the block's rows in the order that tiles read them. The depth is a multiple of `kPackedRun`.
+  /// Copies the block's rows in the order that tiles read them. Without pairs, the depth is a multiple of `kPackedRun`.
   void (*pack_rows)(const GemmBlock& block, float* target);
   void (*gemm)(const GemmBlock& block);
   void (*depthwise)(const DepthwiseRows& rows);
   Winograd winograd2;
   Winograd winograd4;
+  Winograd winograd4_strided;
 
   /// Applies the epilogue to a block. The target may be the source.
   void (*finish)(const float* source, int64_t source_pitch, float* target, int64_t target_pitch, int64_t rows,
@@ -189,10 +195,17 @@ struct Kernels {
   int64_t (*multiply_add_in_registers)(int64_t turns);
 };
 
+/// What stands in for three of the kernels, with `packs_pairs`.
+struct Bf16Products {
+  decltype(Kernels::pack) pack;
+  decltype(Kernels::pack_rows) pack_rows;
+  decltype(Kernels::gemm) gemm;
+};
+
 // clang-format off
 namespace baseline { extern const Kernels kKernels; }
 namespace avx2 { extern const Kernels kKernels; }
-namespace avx512 { extern const Kernels kKernels; }
+namespace avx512 { extern const Kernels kKernels; extern const Bf16Products kBf16Products; }
 // clang-format on
 
 }  // namespace tenspeed::cpu

@@ -5,9 +5,9 @@
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 
-template <int kTile>
-constexpr Winograd kWinograd{kTile, WinogradTransforms<kTile>::weights, WinogradTransforms<kTile>::input,
-                             WinogradTransforms<kTile>::output};
+template <int kTile, int kStride = 1>
+constexpr Winograd kWinograd{kTile, kStride, WinogradTransforms<kTile, kStride>::weights,
+                             WinogradTransforms<kTile, kStride>::input, WinogradTransforms<kTile, kStride>::output};
 
 constinit const Kernels kKernels{
     .name = TENSPEED_TEXT_OF(TENSPEED_ISA),
@@ -20,6 +20,7 @@ constinit const Kernels kKernels{
     .depthwise = depthwise,
     .winograd2 = kWinograd<2>,
     .winograd4 = kWinograd<4>,
+    .winograd4_strided = kWinograd<4, 2>,
     .finish = finish,
     .unary = unary,
     .binary = binary,

@@ -1,5 +1,6 @@
-// The transforms of F(2, 3), at the points 0, 1, -1 and infinity, and of F(4, 3), which adds 2 and -2. Each is applied
-// down the columns of a tile and then along its rows.
+// The transforms of F(2, 3), at the points 0, 1, -1 and infinity, and of F(4, 3), which adds 2 and -2. With stride 2,
+// the even inputs and outer taps go through F(4, 2), at 0, 1, -1, 2 and infinity, and the four odd inputs meet the
+// middle tap as they are. Each is applied down the columns of a tile and then along its rows.
 
 #include "cpu/kernels/simd.h"
 
@@ -25,6 +26,15 @@ HWY_INLINE void weights_1d(const Vector (&g)[3], Vector (&u)[6]) {
   u[5] = g[2];
 }
 
+HWY_INLINE void strided_weights_1d(const Vector (&g)[3], Vector (&u)[6]) {
+  u[0] = g[0] * splat(0.5F);
+  u[1] = (g[0] + g[2]) * splat(-0.5F);
+  u[2] = (g[2] - g[0]) * splat(1.0F / 6);
+  u[3] = hn::MulAdd(g[2], splat(2), g[0]) * splat(1.0F / 6);
+  u[4] = g[2];
+  u[5] = g[1];
+}
+
 HWY_INLINE void input_1d(const Vector (&d)[4], Vector (&v)[4]) {
   v[0] = d[0] - d[2];
   v[1] = d[1] + d[2];
@@ -46,6 +56,18 @@ HWY_INLINE void input_1d(const Vector (&d)[6], Vector (&v)[6]) {
   v[5] = hn::NegMulAdd(four, odd_at_two, d[5] - d[3]);
 }
 
+HWY_INLINE void input_1d(const Vector (&d)[9], Vector (&v)[9]) {
+  const Vector two = splat(2);
+  const Vector last_pair = d[6] - d[4];
+  v[3] = d[6] - d[2];
+  v[0] = hn::MulAdd(two, d[0] - d[4], v[3]);
+  v[1] = hn::NegMulAdd(two, d[2], last_pair);
+  v[2] = hn::MulAdd(two, d[2] - d[4], last_pair);
+  v[4] = hn::NegMulAdd(two, v[3], d[8] - d[4]);
+  TENSPEED_UNROLL
+  for (int i = 0; i < 4; ++i) v[5 + i] = d[2 * i + 1];
+}
+
 HWY_INLINE void output_1d(const Vector (&m)[4], Vector (&y)[2]) {
   y[0] = m[0] + m[1] + m[2];
   y[1] = m[1] - m[2] + m[3];
@@ -60,6 +82,15 @@ HWY_INLINE void output_1d(const Vector (&m)[6], Vector (&y)[4]) {
   y[1] = hn::MulAdd(splat(2), odd_at_two, odd_at_one);
   y[2] = hn::MulAdd(splat(4), even_at_two, even_at_one);
   y[3] = hn::MulAdd(splat(8), odd_at_two, odd_at_one) + m[5];
+}
+
+HWY_INLINE void output_1d(const Vector (&m)[9], Vector (&y)[4]) {
+  const Vector even_at_one = m[1] + m[2];
+  const Vector odd_at_one = m[1] - m[2];
+  y[0] = m[0] + even_at_one + (m[3] + m[5]);
+  y[1] = hn::MulAdd(splat(2), m[3], odd_at_one + m[6]);
+  y[2] = hn::MulAdd(splat(4), m[3], even_at_one + m[7]);
+  y[3] = hn::MulAdd(splat(8), m[3], odd_at_one + (m[4] + m[8]));
 }
 
 /// `read(row, column)` is called column by column, and `write(row, column, value)` row by row.
@@ -98,21 +129,27 @@ HWY_INLINE Pointer advance(Pointer& pointer, int64_t step) {
 // A tile's points are stored by rows after the weights' and the input's transform. The output's transform reads them in
 // that order, which to it is by columns, so it sees the tile transposed and writes it transposed back.
 
-template <int kTile>
-void WinogradTransforms<kTile>::weights(const float* taps, int64_t tap_stride, float* points, int64_t point_stride,
-                                        int64_t count) {
+template <int kTile, int kStride>
+void WinogradTransforms<kTile, kStride>::weights(const float* taps, int64_t tap_stride, float* points,
+                                                 int64_t point_stride, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
     float* point = points + i;
-    transform_2d<3, kTile + 2, weights_1d>(
-        [&](int row, int column) TENSPEED_INLINE_LAMBDA { return load(taps + (row * 3 + column) * tap_stride + i); },
-        [&](int, int, Vector value) TENSPEED_INLINE_LAMBDA { store(value, advance(point, point_stride)); });
+    const auto read = [&](int row, int column)
+                          TENSPEED_INLINE_LAMBDA { return load(taps + (row * 3 + column) * tap_stride + i); };
+    const auto write = [&](int, int, Vector value)
+                           TENSPEED_INLINE_LAMBDA { store(value, advance(point, point_stride)); };
+    if constexpr (kStride == 1) {
+      transform_2d<3, kTile + 2, weights_1d>(read, write);
+    } else {
+      transform_2d<3, kTile + 2, strided_weights_1d>(read, write);
+    }
   }
 }
 
-template <int kTile>
-void WinogradTransforms<kTile>::input(const float* const* pixels, int64_t channels, float* points,
-                                      int64_t point_stride) {
-  constexpr int kSide = kTile + 2;
+template <int kTile, int kStride>
+void WinogradTransforms<kTile, kStride>::input(const float* const* pixels, int64_t channels, float* points,
+                                               int64_t point_stride) {
+  constexpr int kSide = (kTile - 1) * kStride + 3;
   for_each_vector(channels, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
     float* point = points + i;
     transform_2d<kSide, kSide, input_1d>(
@@ -121,16 +158,16 @@ void WinogradTransforms<kTile>::input(const float* const* pixels, int64_t channe
   });
 }
 
-template <int kTile>
-void WinogradTransforms<kTile>::output(const float* points, int64_t point_stride, const PixelPatch& output,
-                                       const Epilogue& epilogue, int64_t residual_row_step) {
+template <int kTile, int kStride>
+void WinogradTransforms<kTile, kStride>::output(const float* points, int64_t point_stride, const PixelPatch& output,
+                                                const Epilogue& epilogue, int64_t residual_row_step) {
   constexpr int64_t kChannels = 64;
   HWY_ALIGN float tile[kTile][kTile][kChannels];
   for (int64_t first = 0; first < output.channels; first += kChannels) {
     const int64_t channels = smaller(kChannels, output.channels - first);
     for (int64_t i = 0; i < channels; i += kLanes) {
       const float* point = points + first + i;
-      transform_2d<kTile + 2, kTile, output_1d>(
+      transform_2d<(kTile - 1) * kStride + 3, kTile, output_1d>(
           [&](int, int) TENSPEED_INLINE_LAMBDA { return load(advance(point, point_stride)); },
           [&](int column, int row, Vector value) TENSPEED_INLINE_LAMBDA { store(value, &tile[row][column][i]); });
     }
@@ -143,7 +180,8 @@ void WinogradTransforms<kTile>::output(const float* points, int64_t point_stride
   }
 }
 
-template struct WinogradTransforms<2>;
-template struct WinogradTransforms<4>;
+template struct WinogradTransforms<2, 1>;
+template struct WinogradTransforms<4, 1>;
+template struct WinogradTransforms<4, 2>;
 
 }  // namespace tenspeed::cpu::TENSPEED_ISA
