@@ -6,22 +6,30 @@
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/thread_pool.h"
 #include "graph/constant_watch.h"
+#include "graph/copying_threads.h"
 
 namespace tenspeed {
 namespace {
 
 thread_local ConstantWatch* current_watch = nullptr;
+thread_local int copying_threads = 1;
 
 /// A large one goes on huge pages, which are quicker to get, and piece by piece, so that it is never in memory twice.
 Tensor copy_of(const Constant& constant) {
-  constexpr size_t kLeastPiece = size_t{8} << 20;
-  const size_t size = constant.byte_size();
-  const std::shared_ptr<void> copy = size < kLeastPiece ? allocate(size) : allocate_pages(size);
-  const size_t piece = std::max(kLeastPiece, size / 16);
-  for (size_t start = 0; start < size; start += piece) {
-    std::memcpy(static_cast<char*>(copy.get()) + start, static_cast<const char*>(constant.bytes()) + start,
-                std::min(piece, size - start));
+  constexpr int64_t kHugePage = int64_t{2} << 20;
+  constexpr int64_t kLeastPagesInPiece = 4;
+  const auto size = static_cast<int64_t>(constant.byte_size());
+  const int64_t pages = ceil_div(size, kHugePage);
+  const std::shared_ptr<void> copy = pages < kLeastPagesInPiece ? allocate(size) : allocate_pages(size);
+  const int64_t piece = std::max(kLeastPagesInPiece, pages / 8);
+  for (int64_t first = 0; first < pages; first += piece) {
+    parallel_for(copying_threads, std::min(piece, pages - first), [&](int64_t page, int /*thread*/) {
+      const int64_t start = (first + page) * kHugePage;
+      std::memcpy(static_cast<char*>(copy.get()) + start, static_cast<const char*>(constant.bytes()) + start,
+                  std::min(kHugePage, size - start));
+    });
     constant.done_reading();
   }
   return Tensor::borrow(constant.dtype(), constant.shape(), copy.get(), copy);
@@ -31,6 +39,9 @@ Tensor copy_of(const Constant& constant) {
 
 ConstantWatch::ConstantWatch() { current_watch = this; }
 ConstantWatch::~ConstantWatch() { current_watch = nullptr; }
+
+CopyingThreads::CopyingThreads(int threads) { copying_threads = threads; }
+CopyingThreads::~CopyingThreads() { copying_threads = 1; }
 
 Constant::Constant(DType dtype, Shape shape, Stored stored)
     : tensor_(Tensor::borrow(dtype, std::move(shape), stored.bytes, stored.owner)), stored_(std::move(stored)) {}

@@ -9,6 +9,7 @@
 #include "core/thread_pool.h"
 #include "formats/onnx.h"
 #include "graph/constant_watch.h"
+#include "graph/copying_threads.h"
 #include "ops/infer_graph.h"
 #include "passes/optimize.h"
 #include "runtime/compile.h"
@@ -114,6 +115,7 @@ class Loader {
   void compile(const Model& model) {
     std::vector<Provider*> cascade;
     for (const std::unique_ptr<Provider>& provider : loaded_.providers) cascade.push_back(provider.get());
+    const CopyingThreads copying(loaded_.report.threads);
     Compiler compiler(cascade, config_.strict, loaded_.report);
     loaded_.program = compiler.compile(*model.graph);
     loaded_.plan_options = {compiler.memories(), loaded_.report.threads, options_.level >= OptimizationLevel::Layout};

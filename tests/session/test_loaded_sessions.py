@@ -43,6 +43,15 @@ def test_the_file_may_be_overwritten_or_cut_off_after_loading(tmp_path, level, c
     assert_same(opened.run(None, FEED), expected)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_table_of_many_pages_is_copied_whole(tmp_path, threads):
+    table, path = np.arange(2_700_001, dtype=np.int32), tmp_path / "model.onnx"
+    path.write_bytes(parse("(int32[n] i) => (int32[n] y) { y = Gather(table, i) }", table=table).SerializeToString())
+    opened = session(path, threads=threads)
+    os.truncate(path, 0)
+    np.testing.assert_array_equal(opened.run(None, {"i": table})[0], table)
+
+
 def test_the_report_explains_a_missing_provider_and_a_fused_node():
     model = parse("(float[n,64] x) => (float[n,64] y) { p = MatMul(x, w)  q = Add(p, b)  y = Relu(q) }", w=W, b=W[0])
     for node, name in zip(model.graph.node, ["product", "bias", "relu"], strict=True):
