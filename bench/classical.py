@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bench.models import DEFAULT_FOLDER
-from bench.race import race
+from bench.race import Course, race
 
 FEATURES = 30
 TOLERANCE = 1e-4
@@ -68,7 +68,7 @@ def main() -> None:
     for name in arguments.names:
         for rows in arguments.rows:
             for threads in arguments.threads:
-                result = race(model_path(name, rows, arguments.models), threads, arguments.turns)
+                result = race(Course(model_path(name, rows, arguments.models), threads), arguments.turns)
                 times = f"{1e6 * result.tenspeed_seconds:,.1f} | {1e6 * result.ort_seconds:,.1f}"
                 print(f"| {name} | {rows:,} | {threads} | {times} | {result.speedup:.2f}x |", flush=True)
                 if not result.error <= TOLERANCE:

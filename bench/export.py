@@ -4,13 +4,15 @@ transformers."""
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from bench.models import SIZES, make_input
+from bench.models import SIZES, TIMM_NAMES, TORCHVISION_NAMES, make_input
+from bench.small_networks import Tagger, image_generator, speech_encoder
 from bench.yolo import YoloV5s
 
 
@@ -27,10 +29,10 @@ class TextEncoder(nn.Module):
         return self.encoder(input_ids, attention_mask=attention_mask)[0]
 
 
-def from_torchvision(name: str) -> nn.Module:
+def from_torchvision(name: str, **options: None) -> nn.Module:
     import torchvision
 
-    return torchvision.models.get_model(name, weights=None)
+    return torchvision.models.get_model(name, weights=None, **options)
 
 
 def from_timm(name: str) -> nn.Module:
@@ -58,6 +60,13 @@ ARCHITECTURES = {
     "tiny_mlp": Architecture(
         lambda: nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 4)), {"x": ("batch", 16)}
     ),
+    **{name: Architecture(partial(from_torchvision, name), PHOTO) for name in TORCHVISION_NAMES},
+    **{name: Architecture(partial(from_timm, name), PHOTO) for name in TIMM_NAMES},
+    "deeplabv3": Architecture(lambda: from_torchvision("deeplabv3_mobilenet_v3_large", weights_backbone=None), PHOTO),
+    "lstm": Architecture(lambda: Tagger(nn.LSTM), {"x": (1, "seq", 128)}),
+    "gru": Architecture(lambda: Tagger(nn.GRU), {"x": (1, "seq", 128)}),
+    "dcgan": Architecture(image_generator, {"x": ("batch", 512, 4, 4)}),
+    "quartznet": Architecture(speech_encoder, {"x": ("batch", 64, 600)}),
 }
 
 

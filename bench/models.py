@@ -9,6 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 NAMES = ["resnet50", "mobilenetv3", "yolov5s", "vit_b16", "minilm", "bert", "tiny_mlp"]
+# To show that the speed is general. Each leans on something that the seven above do not.
+TORCHVISION_NAMES = [
+    *("convnext_tiny", "densenet121", "efficientnet_b0", "mobilenet_v2", "regnet_y_800mf", "resnext50_32x4d"),
+    *("shufflenet_v2_x1_0", "swin_t"),
+]
+TIMM_NAMES = ["ghostnet_100", "inception_v3", "mixnet_s", "mobilevit_xs", "poolformer_s12"]
+OTHER_NAMES = [*TORCHVISION_NAMES, *TIMM_NAMES, "deeplabv3", "lstm", "gru", "dcgan", "quartznet"]
 DEFAULT_FOLDER = Path(__file__).parents[1] / "build" / "models"
 
 # The sizes of the named dimensions, unless a caller gives others.

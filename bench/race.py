@@ -12,7 +12,7 @@ import statistics
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,14 @@ from numpy.typing import NDArray
 from bench.models import Feed, make_feed
 
 TURN_SECONDS = 0.08
+
+
+@dataclass
+class Course:
+    path: Path
+    threads: int
+    sizes: dict[str, int] = field(default_factory=dict)
+    precision: str = "fp32"
 
 
 @dataclass
@@ -53,20 +61,21 @@ def _take_turn(session: Any, feed: Feed, wants_output: bool) -> Turn:
             return Turn(statistics.median(samples), outputs[0] if wants_output else None)
 
 
-def _work(connection: Connection, engine_name: str, path: Path, threads: int) -> None:
+def _work(connection: Connection, engine_name: str, course: Course) -> None:
     engine = importlib.import_module(engine_name)
     options = engine.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = engine.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    feed = make_feed(session)
+    options.intra_op_num_threads = course.threads
+    options.add_session_config_entry("tenspeed.precision", course.precision)
+    session = engine.InferenceSession(course.path, options, providers=["CPUExecutionProvider"])
+    feed = make_feed(session, **course.sizes)
     while True:
         connection.send(_take_turn(session, feed, wants_output=connection.recv()))
 
 
 @contextmanager
-def _contestant(engine_name: str, path: Path, threads: int) -> Iterator[Callable[[bool], Turn]]:
+def _contestant(engine_name: str, course: Course) -> Iterator[Callable[[bool], Turn]]:
     near_end, far_end = multiprocessing.Pipe()
-    process = multiprocessing.get_context("spawn").Process(target=_work, args=(far_end, engine_name, path, threads))
+    process = multiprocessing.get_context("spawn").Process(target=_work, args=(far_end, engine_name, course))
 
     def take_turn(wants_output: bool) -> Turn:
         assert process.pid is not None
@@ -75,7 +84,7 @@ def _contestant(engine_name: str, path: Path, threads: int) -> Iterator[Callable
             near_end.send(wants_output)
             turn: Turn = near_end.recv()
         except (EOFError, OSError):
-            raise RuntimeError(f"{engine_name} failed on {path}") from None
+            raise RuntimeError(f"{engine_name} failed on {course.path}") from None
         os.kill(process.pid, signal.SIGSTOP)
         return turn
 
@@ -88,8 +97,8 @@ def _contestant(engine_name: str, path: Path, threads: int) -> Iterator[Callable
         process.join()
 
 
-def race(path: Path, threads: int, turns: int) -> Result:
-    with _contestant("tenspeed", path, threads) as ours, _contestant("onnxruntime", path, threads) as theirs:
+def race(course: Course, turns: int) -> Result:
+    with _contestant("tenspeed", course) as ours, _contestant("onnxruntime", course) as theirs:
         # These first turns also warm the engines up.
         actual, expected = np.asarray(ours(True).output, np.float64), np.asarray(theirs(True).output, np.float64)
         pairs = [(ours(False).seconds, theirs(False).seconds) for _ in range(turns)]

@@ -7,8 +7,10 @@ namespace {
 
 constexpr size_t kSpatialAxes = 3;
 
-bool are_all_one(std::span<const int64_t> values) {
-  return std::ranges::all_of(values, [](int64_t value) { return value == 1; });
+/// Of strides or dilations, if it is the same along all axes.
+std::optional<int64_t> common_value(std::span<const int64_t> values) {
+  if (values.empty()) return 1;
+  return std::ranges::count(values, values[0]) == std::ssize(values) ? std::optional(values[0]) : std::nullopt;
 }
 
 /// Nothing for weights that are invalid, empty, or have more spatial axes than the algorithms know.
@@ -25,7 +27,8 @@ double cost_of(int64_t matrices, int64_t rows) { return static_cast<double>(std:
 
 /// Null if the direct form is faster, as it more often is in bfloat16, which Winograd is too inexact for. `output` is
 /// the expected size of the map.
-const Winograd* choose_winograd(const Kernels& kernels, const Filter& filter, const Shape& output, int64_t stride) {
+const Winograd* choose_winograd(const Kernels& kernels, const Filter& filter, const Shape& output, int64_t stride,
+                                int64_t dilation) {
   if (std::min(filter.group_inputs, filter.outputs) < 16) return nullptr;
   // Transforming a point costs about as much as 20 multiply-adds, once for each input and each output channel.
   const double overhead =
@@ -38,7 +41,7 @@ const Winograd* choose_winograd(const Kernels& kernels, const Filter& filter, co
     if (candidate->stride != stride) continue;
     const int64_t side = (candidate->tile - 1) * stride + 3;
     const int64_t tile = candidate->tile;
-    const int64_t tiles = ceil_div(output[0], tile) * ceil_div(output[1], tile);
+    const int64_t tiles = winograd_tiles(output[0], tile, dilation) * winograd_tiles(output[1], tile, dilation);
     const double cost = cost_of((tile + 2) * (tile + 2), side * side * (tiles + kRowsToStart)) * overhead;
     if (cost < least) best = candidate;
     least = std::min(least, cost);
@@ -66,14 +69,14 @@ ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Kernels& product
     return make_depthwise_conv(kernels, filter, weights.back());
   }
   if (filter.groups == 1 && group_size < 8 && filter.taps > 1 && weights.size() <= 4 &&
-      are_all_one(operation.get_ints("dilations"))) {
+      common_value(operation.get_ints("dilations")) == 1) {
     return make_stem_conv(kernels, filter);
   }
-  const std::span<const int64_t> strides = operation.get_ints("strides");
-  const int64_t stride = strides.empty() ? 1 : strides.front();
-  if (map && filter.groups == 1 && spatial(weights) == Shape{3, 3} && (strides.empty() || strides.back() == stride) &&
-      are_all_one(operation.get_ints("dilations"))) {
-    if (const Winograd* transforms = choose_winograd(products, filter, *map, stride)) {
+  const std::optional<int64_t> stride = common_value(operation.get_ints("strides"));
+  const std::optional<int64_t> dilation = common_value(operation.get_ints("dilations"));
+  if (map && filter.groups == 1 && spatial(weights) == Shape{3, 3} && stride && dilation &&
+      (dilation == 1 || (stride == 1 && *dilation > 1 && *dilation < std::ranges::min(*map) / 2))) {
+    if (const Winograd* transforms = choose_winograd(products, filter, *map, *stride, *dilation)) {
       return make_winograd_conv(kernels, filter, *transforms);
     }
   }

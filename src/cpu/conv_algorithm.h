@@ -97,7 +97,12 @@ ConvAlgorithmPtr make_gemm_conv(const Kernels& kernels, const Filter& filter);
 ConvAlgorithmPtr make_stem_conv(const Kernels& kernels, const Filter& filter);
 /// For two spatial axes at most, and groups that `DepthwiseRows` allows.
 ConvAlgorithmPtr make_depthwise_conv(const Kernels& kernels, const Filter& filter, int64_t kernel_width);
-/// For a 3x3 kernel with the transforms' stride, and without dilation or groups.
+/// With dilation, outputs that far apart make a tile, as in a convolution of their own.
+inline int64_t winograd_tiles(int64_t outputs, int64_t tile, int64_t dilation) {
+  return outputs / (tile * dilation) * dilation + std::min(outputs % (tile * dilation), dilation);
+}
+/// For a 3x3 kernel with the transforms' stride and without groups. Only stride 1 may have dilation, alike on both
+/// axes.
 ConvAlgorithmPtr make_winograd_conv(const Kernels& kernels, const Filter& filter, const Winograd& transforms);
 
 }  // namespace tenspeed::cpu

@@ -1,75 +1,62 @@
 #include "cpu/conv_algorithm.h"
 #include "cpu/gemm.h"
+#include "cpu/tap_finder.h"
+#include "ops/support/window_runs.h"
 
 namespace tenspeed::cpu {
 namespace {
 
-/// Points each tap of a run of output pixels at its input pixel, or at zeros.
-class TapFinder {
+/// Leaves out the rows of a kernel that lie over the padding, and the columns that always do. With a large dilation
+/// those are most of the work.
+class InsideTaps {
  public:
-  TapFinder(const Window& window, int64_t pitch) : window_(window), pitch_(pitch) {
-    for (Shape tap(3); offsets_.empty() || next_index(tap, window.kernel);) {
-      offsets_.push_back(
-          pixel_offset(tap[0] * window.dilations[0], tap[1] * window.dilations[1], tap[2] * window.dilations[2]));
-    }
+  explicit InsideTaps(const Window& window) : window_(window), end_column_(window.kernel[2]) {
+    while (first_column_ < end_column_ && outputs_inside(2, first_column_).count == 0) ++first_column_;
+    while (first_column_ < end_column_ && outputs_inside(2, end_column_ - 1).count == 0) --end_column_;
   }
 
-  int64_t taps() const { return std::ssize(offsets_); }
-
-  /// About how far into the input the first `pixels` outputs read.
-  int64_t reach(int64_t pixels) const {
-    const Window& w = window_;
-    const int64_t line = pixels / w.output[2];
-    const int64_t plane = line / w.output[1];
-    const int64_t z = plane / w.output[0] * w.input[0] + plane % w.output[0] * w.strides[0];
-    const int64_t y = std::min(line % w.output[1] * w.strides[1], w.input[1]);
-    return pixel_offset(z, y, 0) + pixels % w.output[2] * pixel_offset(0, w.strides[1], 0) / w.output[2] +
-           pixel_offset(0, std::max<int64_t>(w.kernel[1] - w.pads_begin[1] - w.strides[1], 0), 0);
+  bool pays() const {
+    if (window_.input[0] != 1 || window_.kernel[0] != 1 || window_.output[0] != 1) return false;
+    int64_t lines = 0;
+    for (int64_t row = 0; row < window_.kernel[1]; ++row) lines += outputs_inside(1, row).count;
+    return 5 * lines * (end_column_ - first_column_) < 4 * window_.output[1] * element_count(window_.kernel);
   }
 
-  void find(const float* input, const float* zeros, int64_t first, int64_t count, const float** pointers) const {
-    const Window& w = window_;
-    for (int64_t done = 0; done < count;) {
-      const int64_t line = (first + done) / w.output[2];
-      const int64_t z = line / w.output[1] % w.output[0] * w.strides[0] - w.pads_begin[0];
-      const int64_t y = line % w.output[1] * w.strides[1] - w.pads_begin[1];
-      const int64_t image = line / w.output[1] / w.output[0];
-      const bool line_is_inside = is_inside(0, z) && is_inside(1, y);
-      for (int64_t column = (first + done) % w.output[2]; column < w.output[2] && done < count; ++column, ++done) {
-        const int64_t x = column * w.strides[2] - w.pads_begin[2];
-        const int64_t origin = pixel_offset(image * w.input[0] + z, y, x);
-        if (line_is_inside && is_inside(2, x)) {
-          for (const int64_t offset : offsets_) *pointers++ = input + origin + offset;
-          continue;
-        }
-        const int64_t* offset = offsets_.data();
-        for (int64_t kz = 0; kz < w.kernel[0]; ++kz) {
-          for (int64_t ky = 0; ky < w.kernel[1]; ++ky) {
-            const bool row_is_inside = has_tap(0, z, kz) && has_tap(1, y, ky);
-            for (int64_t kx = 0; kx < w.kernel[2]; ++kx, ++offset) {
-              *pointers++ = row_is_inside && has_tap(2, x, kx) ? input + (origin + *offset) : zeros;
-            }
-          }
-        }
+  /// `block` starts at that pixel of the output.
+  void multiply(const Kernels& kernels, const GemmBlock& block, int64_t pixel) const {
+    const int64_t width = window_.output[2];
+    const int64_t area = window_.output[1] * width;
+    for (int64_t r = 0; r < block.rows; ++r) std::fill_n(block.c + r * block.c_pitch, block.columns, 0.0F);
+    for (int64_t row = 0; row < window_.kernel[1] && first_column_ < end_column_; ++row) {
+      const StepRange lines = outputs_inside(1, row);
+      const int64_t tap = row * window_.kernel[2] + first_column_;
+      for (int64_t image = -(pixel % area); image < block.rows; image += area) {
+        const int64_t first = std::max<int64_t>(image + lines.first * width, 0);
+        const int64_t end = std::min(image + (lines.first + lines.count) * width, block.rows);
+        if (first >= end) continue;
+        GemmBlock part = block;
+        part.rows = end - first;
+        part.taps = end_column_ - first_column_;
+        part.a_rows += first * block.a_pitch + tap;
+        part.b += tap * block.depth * kernels.panel_width;
+        part.c += first * block.c_pitch;
+        part.accumulate = true;
+        part.epilogue = {};
+        cpu::multiply(kernels, part);
       }
     }
+    kernels.finish(block.c, block.c_pitch, block.c, block.c_pitch, block.rows, block.columns, block.epilogue);
   }
 
  private:
-  int64_t pixel_offset(int64_t z, int64_t y, int64_t x) const {
-    return ((z * window_.input[1] + y) * window_.input[2] + x) * pitch_;
-  }
-  bool has_tap(size_t axis, int64_t start, int64_t tap) const {
-    const int64_t at = start + tap * window_.dilations[axis];
-    return at >= 0 && at < window_.input[axis];
-  }
-  bool is_inside(size_t axis, int64_t start) const {
-    return start >= 0 && has_tap(axis, start, window_.kernel[axis] - 1);
+  StepRange outputs_inside(size_t axis, int64_t tap) const {
+    return steps_inside(tap * window_.dilations[axis] - window_.pads_begin[axis], window_.strides[axis],
+                        window_.output[axis], window_.input[axis]);
   }
 
   Window window_;
-  int64_t pitch_;
-  std::vector<int64_t> offsets_;
+  int64_t first_column_ = 0;
+  int64_t end_column_;
 };
 
 class GemmConv final : public ConvAlgorithm {
@@ -101,11 +88,13 @@ class GemmConv final : public ConvAlgorithm {
                           .taps = finder.taps(),
                           .panel_stride = finder.taps() * packed * kernels_.panel_width,
                           .c_pitch = geometry.output_pitch};
+    const InsideTaps inside(window);
+    const bool skips_padding = !kernels_.packs_pairs && depth >= 32 && inside.pays();
     // Narrow groups take turns within a task, while its pixels are in the cache.
     const int64_t groups_in_task = filter_.group_outputs() <= 64 ? filter_.groups : 1;
     const GemmTiling tiling(kernels_, filter_.groups / groups_in_task, whole.rows, whole.columns,
                             finder.taps() * packed * groups_in_task, threads,
-                            groups_in_task == 1 && packed % kPackedRun == 0);
+                            groups_in_task == 1 && !skips_padding && packed % kPackedRun == 0);
     const RowPacking packing(tiling, workspace);
     const int64_t zero_count = is_pointwise ? 0 : std::max(depth, filter_.inputs());
     const auto zeros = workspace.add<float>(zero_count);
@@ -133,7 +122,8 @@ class GemmConv final : public ConvAlgorithm {
             product.next_a = data.input + from;
             product.next_a_count = finder.reach(std::min(task.row + 2 * task.rows, whole.rows)) - from;
           }
-          packing.multiply(kernels_, product, task, data.workspace, thread);
+          skips_padding ? inside.multiply(kernels_, product, task.row)
+                        : packing.multiply(kernels_, product, task, data.workspace, thread);
         }
       });
     };

@@ -54,19 +54,25 @@ class ConvTranspose final : public Kernel {
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
     const Image from(inputs[0]);
     const Image to(outputs[0]);
-    const int64_t stride = window_.strides[1];
     int64_t most_taps = 0;
     for (const Phase& phase : phases_) most_taps = std::max(most_taps, std::ssize(phase.taps));
-    const GemmTiling tiling(kernels_, outputs[0].shape[0] * to.height * stride, ceil_div(to.width, stride), outputs_,
-                            most_taps * inputs_, threads);
+    // The tiling is for the largest phase. Sums are made in whole vectors, and then spread over the output.
+    const int64_t most_pixels =
+        to.batch * ceil_div(to.height, window_.strides[0]) * ceil_div(to.width, window_.strides[1]);
+    const GemmTiling tiling(kernels_, std::ssize(phases_), most_pixels, round_up(outputs_, kernels_.lanes),
+                            most_taps * inputs_, threads, inputs_ % kPackedRun == 0);
     Workspace workspace;
-    const auto zeros = workspace.add<float>(inputs_);
-    const auto pointers = workspace.add<const float*>(tiling.most_rows() * most_taps, tiling.threads());
+    const Setup setup{from,
+                      to,
+                      RowPacking(tiling, workspace),
+                      workspace.add<float>(inputs_),
+                      workspace.add<const float*>(tiling.most_rows() * most_taps, tiling.threads()),
+                      workspace.add<float>(tiling.most_rows() * tiling.most_columns(), tiling.threads())};
     const auto run = [=, this](const Frame& frame) {
-      std::fill_n(zeros.in(frame.workspace), inputs_, 0.0F);
-      parallel_for(tiling.threads(), tiling.task_count(), [&](int64_t index, int thread) {
-        run_task(from, to, tiling.task(index), frame, zeros.in(frame.workspace), pointers.in(frame.workspace, thread));
-      });
+      std::fill_n(setup.zeros.in(frame.workspace), inputs_, 0.0F);
+      setup.packing.forget(frame.workspace);
+      parallel_for(tiling.threads(), tiling.task_count(),
+                   [&](int64_t index, int thread) { run_task(setup, tiling.task(index), frame, thread); });
     };
     return {run, workspace.bytes()};
   }
@@ -83,51 +89,82 @@ class ConvTranspose final : public Kernel {
   };
   struct Image {
     explicit Image(const Operand& operand)
-        : height(operand.rank() == 4 ? operand.shape[2] : 1),
+        : batch(operand.shape[0]),
+          height(operand.rank() == 4 ? operand.shape[2] : 1),
           width(operand.shape.back()),
           pitch(pixel_pitch(operand)) {}
+
+    int64_t offset(int64_t image, int64_t y, int64_t x) const { return ((image * height + y) * width + x) * pitch; }
+
+    int64_t batch;
     int64_t height;
     int64_t width;
     int64_t pitch;
+  };
+  struct Setup {
+    Image from;
+    Image to;
+    RowPacking packing;
+    Workspace::Part<float> zeros;
+    Workspace::Part<const float*> pointers;
+    Workspace::Part<float> sums;
   };
 
   size_t phase_of(int64_t y, int64_t x) const {
     return y % window_.strides[0] * window_.strides[1] + x % window_.strides[1];
   }
 
-  /// A batch of the tiling is the pixels of one output line that have one phase.
-  void run_task(const Image& from, const Image& to, GemmTiling::Task task, const Frame& frame, const float* zeros,
-                const float** pointers) const {
-    const int64_t stride = window_.strides[1];
-    const int64_t line = task.batch / stride;
-    const int64_t first_x = task.batch % stride;
-    if (first_x >= to.width) return;
-    task.rows = std::min(task.rows, ceil_div(to.width - first_x, stride) - task.row);
+  /// A batch of the tiling is the pixels of one phase, in all lines and images.
+  void run_task(const Setup& s, GemmTiling::Task task, const Frame& frame, int thread) const {
+    const Shape& strides = window_.strides;
+    const int64_t first_y = task.batch / strides[1];
+    const int64_t first_x = task.batch % strides[1];
+    if (first_y >= s.to.height || first_x >= s.to.width) return;
+    const int64_t lines = ceil_div(s.to.height - first_y, strides[0]);
+    const int64_t width = ceil_div(s.to.width - first_x, strides[1]);
+    task.rows = std::min(task.rows, s.to.batch * lines * width - task.row);
     if (task.rows <= 0) return;
-    const int64_t padded_y = line % to.height + window_.pads_begin[0];
-    const int64_t padded_x = first_x + window_.pads_begin[1];
-    const Phase& phase = phases_[phase_of(padded_y, padded_x)];
-    const int64_t taps = std::ssize(phase.taps);
-    const float* image = frame.input(0) + line / to.height * from.height * from.width * from.pitch;
-    for (int64_t t = 0; t < taps; ++t) {
-      const int64_t y = padded_y / window_.strides[0] - phase.taps[t].rows_back;
-      int64_t x = padded_x / stride + task.row - phase.taps[t].columns_back;
-      for (int64_t row = 0; row < task.rows; ++row, ++x) {
-        const bool is_inside = y >= 0 && y < from.height && x >= 0 && x < from.width;
-        pointers[row * taps + t] = is_inside ? image + (y * from.width + x) * from.pitch : zeros;
+    // Calls `visit(row, count, image, y, x)` for each run of the task's rows that lies in one line.
+    const auto for_each_run = [&](const auto& visit) {
+      for (int64_t row = 0, count = 0; row < task.rows; row += count) {
+        const int64_t line = (task.row + row) / width;
+        const int64_t column = (task.row + row) % width;
+        count = std::min(width - column, task.rows - row);
+        visit(row, count, line / lines, first_y + line % lines * strides[0], first_x + column * strides[1]);
       }
-    }
-    const GemmBlock whole{.columns = outputs_,
-                          .depth = inputs_,
-                          .a_pitch = taps,
-                          .a_rows = pointers,
-                          .taps = taps,
-                          .b = packed_.get() + phase.offset,
-                          .panel_stride = taps * inputs_ * kernels_.panel_width,
-                          .c = frame.output() + (line * to.width + first_x) * to.pitch,
-                          .c_pitch = stride * to.pitch,
-                          .epilogue = epilogue_.in(frame, 0)};
-    multiply(kernels_, part_of(kernels_, whole, task));
+    };
+    const Phase& phase = phases_[phase_of(first_y + window_.pads_begin[0], first_x + window_.pads_begin[1])];
+    const int64_t taps = std::ssize(phase.taps);
+    const float** pointers = s.pointers.in(frame.workspace, thread);
+    for_each_run([&](int64_t row, int64_t count, int64_t image, int64_t to_y, int64_t to_x) {
+      for (int64_t t = 0; t < taps; ++t) {
+        const int64_t y = (to_y + window_.pads_begin[0]) / strides[0] - phase.taps[t].rows_back;
+        int64_t x = (to_x + window_.pads_begin[1]) / strides[1] - phase.taps[t].columns_back;
+        for (int64_t r = row; r < row + count; ++r, ++x) {
+          const bool is_inside = y >= 0 && y < s.from.height && x >= 0 && x < s.from.width;
+          pointers[r * taps + t] =
+              is_inside ? frame.input(0) + s.from.offset(image, y, x) : s.zeros.in(frame.workspace);
+        }
+      }
+    });
+    float* sums = s.sums.in(frame.workspace, thread);
+    s.packing.multiply(kernels_,
+                       {.rows = task.rows,
+                        .columns = task.columns,
+                        .depth = inputs_,
+                        .a_pitch = taps,
+                        .a_rows = pointers,
+                        .taps = taps,
+                        .b = packed_.get() + phase.offset + task.column * taps * inputs_,
+                        .panel_stride = taps * inputs_ * kernels_.panel_width,
+                        .c = sums,
+                        .c_pitch = task.columns},
+                       task, frame.workspace, thread);
+    for_each_run([&](int64_t row, int64_t count, int64_t image, int64_t y, int64_t x) {
+      kernels_.finish(sums + row * task.columns, task.columns, frame.output() + s.to.offset(image, y, x) + task.column,
+                      strides[1] * s.to.pitch, count, std::min(task.columns, outputs_ - task.column),
+                      shifted(epilogue_.in(frame, 0), 0, task.column));
+    });
   }
 
   const Kernels& kernels_;

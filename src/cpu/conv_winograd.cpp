@@ -52,8 +52,9 @@ class WinogradConv final : public ConvAlgorithm {
   }
 
   Run prepare(const ConvGeometry& geometry, int threads, Workspace& workspace) const override {
-    Tiles tiles{geometry, ceil_div(geometry.window.output[1], transforms_.tile),
-                ceil_div(geometry.window.output[2], transforms_.tile)};
+    const int64_t dilation = geometry.window.dilations[1];
+    Tiles tiles{geometry, dilation, winograd_tiles(geometry.window.output[1], transforms_.tile, dilation),
+                winograd_tiles(geometry.window.output[2], transforms_.tile, dilation)};
     const int64_t count = geometry.batch * tiles.rows * tiles.columns;
     threads =
         threads_for(static_cast<double>(count * points_) * static_cast<double>(channels_ * filter_.outputs), threads);
@@ -102,6 +103,7 @@ class WinogradConv final : public ConvAlgorithm {
  private:
   struct Tiles {
     ConvGeometry geometry;
+    int64_t dilation;
     int64_t rows;
     int64_t columns;
     // A pitch is between tiles, and a stride between points.
@@ -117,8 +119,11 @@ class WinogradConv final : public ConvAlgorithm {
   };
 
   Corner corner_of(const Tiles& tiles, int64_t tile) const {
-    return {tile / tiles.columns / tiles.rows, tile / tiles.columns % tiles.rows * transforms_.tile,
-            tile % tiles.columns * transforms_.tile};
+    const auto start = [&](int64_t index) {
+      if (tiles.dilation == 1) return index * transforms_.tile;
+      return index / tiles.dilation * tiles.dilation * transforms_.tile + index % tiles.dilation;
+    };
+    return {tile / tiles.columns / tiles.rows, start(tile / tiles.columns % tiles.rows), start(tile % tiles.columns)};
   }
 
   int64_t chunk_width(int64_t chunk) const { return std::min(kChunk, filter_.outputs - chunk); }
@@ -134,8 +139,8 @@ class WinogradConv final : public ConvAlgorithm {
     const int64_t left = corner.x * transforms_.stride - window.pads_begin[2];
     const float* pixels[kMostPoints];
     const float** pixel = pixels;
-    for (int64_t y = top; y < top + side_; ++y) {
-      for (int64_t x = left; x < left + side_; ++x) {
+    for (int64_t y = top; y < top + side_ * tiles.dilation; y += tiles.dilation) {
+      for (int64_t x = left; x < left + side_ * tiles.dilation; x += tiles.dilation) {
         const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
         *pixel++ = is_inside ? input + ((corner.image * height + y) * width + x) * pitch : zeros;
       }
@@ -174,14 +179,16 @@ class WinogradConv final : public ConvAlgorithm {
     const int64_t pitch = tiles.geometry.output_pitch;
     const Corner corner = corner_of(tiles, tile);
     const int64_t pixel = (corner.image * size[1] + corner.y) * size[2] + corner.x;
+    const int64_t step = tiles.dilation;
     const PixelPatch patch{.first = data.output + pixel * pitch + chunk,
-                           .rows = std::min(transforms_.tile, size[1] - corner.y),
-                           .row_step = size[2] * pitch,
-                           .columns = std::min(transforms_.tile, size[2] - corner.x),
-                           .column_step = pitch,
+                           .rows = std::min(transforms_.tile, ceil_div(size[1] - corner.y, step)),
+                           .row_step = step * size[2] * pitch,
+                           .columns = std::min(transforms_.tile, ceil_div(size[2] - corner.x, step)),
+                           .column_step = step * pitch,
                            .channels = chunk_width(chunk)};
-    transforms_.transform_output(points, tiles.product_stride, patch, shifted(data.epilogue, pixel, chunk),
-                                 size[2] * data.epilogue.residual_pitch);
+    Epilogue epilogue = shifted(data.epilogue, pixel, chunk);
+    epilogue.residual_pitch *= step;
+    transforms_.transform_output(points, tiles.product_stride, patch, epilogue, size[2] * epilogue.residual_pitch);
   }
 
   const Winograd& transforms_;

@@ -162,6 +162,19 @@ TEST(Conv, WinogradWithStride) {
   });
 }
 
+TEST(Conv, DilatedFarIntoThePadding) {
+  for (const std::string_view kernel : {"conv_winograd4", "conv_indirect"}) {
+    expect_like_plain(kernel, 12, [&](ModelBuilder& m) {
+      const int64_t dilation = kernel == "conv_winograd4" ? m.between(2, 3) : m.between(5, 14);
+      const Shape input{m.between(1, 2), m.between(40, 60), m.between(9, 24), m.between(9, 24)};
+      const Shape output{input[0], m.between(40, 70), input[2], input[3]};
+      Edge* y = m.op("Conv", {m.input(m.random(input), true), m.constant({output[1], input[1], 3, 3}, 0.05F)},
+                     {{"dilations", Ints(2, dilation)}, {"pads", Ints(4, dilation)}});
+      m.output(any_activation(m, m.coin() ? m.op("Add", {y, m.input(output)}) : y));
+    });
+  }
+}
+
 TEST(Conv, WinogradOnSmallMaps) {
   expect_like_plain("conv_winograd2", 20, [](ModelBuilder& m) {
     add_conv(m, {.inputs = m.between(60, 100), .outputs = m.between(60, 140), .kernel = {3, 3}, .most_extra = 8});
@@ -171,7 +184,7 @@ TEST(Conv, WinogradOnSmallMaps) {
 TEST(ConvTranspose, AnyWindow) {
   expect_like_plain("conv_transpose", 40, [](ModelBuilder& m) {
     Shape input{m.between(1, 2), m.one_of({1, 7, 40})};
-    Shape weights{input[1], m.one_of({1, 16, 37})};
+    Shape weights{input[1], m.one_of({1, 16, 37, input[1] == 40 ? 260 : 3})};
     const auto axes = static_cast<size_t>(m.between(1, 2));
     Ints strides(axes);
     Ints dilations(axes);
