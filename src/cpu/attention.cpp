@@ -25,7 +25,8 @@ class Attention final : public Kernel {
         scale_(operation.get_float("scale", 1)),
         fill_(operation.get_float("fill", 0)),
         invert_keep_(operation.get_bool("invert_keep")),
-        nan_to_zero_(operation.get_bool("nan_to_zero")) {}
+        nan_to_zero_(operation.get_bool("nan_to_zero")),
+        hidden_to_zero_(operation.get_bool("hidden_to_zero")) {}
 
   std::string_view name() const override { return "attention"; }
   bool reads(size_t input) const override { return input <= kKeep; }
@@ -136,6 +137,7 @@ class Attention final : public Kernel {
                         .c_pitch = s.score_pitch});
     SoftmaxRows softmax{scores, s.score_pitch, scores, s.score_pitch, rows, s.keys, scale_};
     softmax.nan_to_zero = nan_to_zero_;
+    softmax.hidden_to_zero = hidden_to_zero_;
     if (s.mask) {
       softmax.mask = frame.input(kMask) + s.mask->offset(head) + first * s.mask->row_pitch;
       softmax.mask_pitch = s.mask->row_pitch;
@@ -163,6 +165,7 @@ class Attention final : public Kernel {
   float fill_;
   bool invert_keep_;
   bool nan_to_zero_;
+  bool hidden_to_zero_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/convert.h"
+#include "ops/schema.h"
 
 namespace tenspeed::fused {
 namespace {
@@ -30,6 +31,13 @@ std::optional<Activation> clip_of(const Node& node) {
   const std::optional<float> high = bound(2, "max", std::numeric_limits<float>::max());
   if (!low || !high || !(*low <= *high)) return std::nullopt;
   return Activation{Kind::Clip, *low, *high};
+}
+
+std::optional<Activation> contrib_activation(const Operation& op) {
+  if (op.type == "Gelu") return Activation{Kind::Gelu};
+  if (op.type == "FastGelu") return Activation{Kind::GeluTanh};
+  if (op.type == "QuickGelu") return Activation{Kind::Silu, op.get_float("alpha", 1.702F)};
+  return std::nullopt;
 }
 
 }  // namespace
@@ -69,13 +77,14 @@ std::optional<Activation> activation_of(const Node& node) {
     if (approximation == "none") return Activation{Kind::Gelu};
     if (approximation == "tanh") return Activation{Kind::GeluTanh};
   }
-  return std::nullopt;
+  return op.domain == kContribDomain && node.input(1) == nullptr ? contrib_activation(op) : std::nullopt;
 }
 
 bool is_elementwise(const Node& node) {
   const Operation& op = node.operation;
+  if (!op.domain.empty()) return op.domain == kContribDomain && activation_of(node).has_value();
   // Before opset 7, broadcasting had other rules.
-  if (!op.domain.empty() || op.has("broadcast")) return false;
+  if (op.has("broadcast")) return false;
   const auto is_one_of = [&](std::initializer_list<std::string_view> types) {
     return std::ranges::find(types, op.type) != types.end();
   };

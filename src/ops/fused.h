@@ -38,8 +38,9 @@ constexpr std::string_view kLayerNorm = "LayerNorm";
 
 /// (q, k, v, mask, keep): `softmax(where(keep, scale * (q @ k), fill) + mask) @ v` over the last two axes, so `k` is
 /// already transposed. The other axes broadcast. "scale" and "fill" are floats; `keep` is bool, and is negated if
-/// "invert_keep" is set. With "nan_to_zero", probabilities that are NaN count as zero. Transposes and reshapes stay
-/// outside, as they cost nothing: kernels read and write by stride.
+/// "invert_keep" is set. With "nan_to_zero", probabilities that are NaN count as zero; with "hidden_to_zero", those of
+/// a row whose scores are all minus infinity. Transposes and reshapes stay outside, as they cost nothing: kernels read
+/// and write by stride.
 constexpr std::string_view kAttention = "Attention";
 
 /// (any number of inputs): a body of float32 arithmetic and activations, with broadcasting and one output. Its nodes

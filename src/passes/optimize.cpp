@@ -14,6 +14,7 @@ namespace {
 struct Pass {
   std::string_view name;
   Rewrite rewrite;
+  OptimizationLevel level = OptimizationLevel::Basic;  ///< where it is higher than its stage's
 };
 
 /// Passes that share a sweep over the graph. At each node, the first that has a patch wins.
@@ -27,7 +28,7 @@ struct Stage {
   int most_rounds = 1;
 };
 
-std::vector<Stage> pipeline() {
+std::vector<Stage> pipeline(int64_t opset) {
   using enum OptimizationLevel;
   return {
       {.level = Basic,
@@ -42,7 +43,13 @@ std::vector<Stage> pipeline() {
                   {"fold_reshape_target", fold_reshape_target},
                   {"merge_transposes", merge_transposes},
                   {"remove_expand", remove_expand},
-                  {"merge_duplicates", merge_duplicates()}},
+                  {"merge_duplicates", merge_duplicates()},
+                  // Here, so that the passes above tidy what these write.
+                  {"widen_half", widen_half(opset), Extended},
+                  {"expand_contrib", expand_contrib(opset), Extended},
+                  {"unflatten_scores", unflatten_scores, Extended},
+                  {"group_heads", group_heads, Extended},
+                  {"expand_attention", expand_attention, Extended}},
        .infers = true,
        .most_rounds = 4},
       {.level = Extended,
@@ -62,7 +69,8 @@ std::vector<Stage> pipeline() {
                   {"hoist_activation", hoist_activation},
                   {"fuse_epilogue", fuse_epilogue()}}},
       {.level = Extended, .passes = {{"fuse_expansion", fuse_expansion}}},
-      {.level = Basic, .passes = {{"fold_constants", fold_constants}}},
+      {.level = Basic,
+       .passes = {{"fold_constants", fold_constants}, {"merge_duplicates", merge_duplicates(), Extended}}},
       {.level = Extended, .passes = {{"fuse_elementwise", fuse_elementwise}}, .backwards = true},
   };
 }
@@ -139,13 +147,18 @@ void run(Graph& graph, const Stage& stage, const Logger& logger, std::vector<Rep
 }  // namespace passes
 
 std::vector<Report::Pass> optimize(Model& model, const OptimizeOptions& options) {
-  std::vector<passes::Stage> stages = passes::pipeline();
+  constexpr int64_t kUsualOpset = 17;
+  const auto standard = model.metadata.opsets.find("");
+  std::vector<passes::Stage> stages =
+      passes::pipeline(standard != model.metadata.opsets.end() ? standard->second : kUsualOpset);
   passes::require_known(options.disabled_passes, stages);
   std::vector<Report::Pass> report;
   for (passes::Stage& stage : stages) {
     if (stage.level > options.level) continue;
-    std::erase_if(stage.passes,
-                  [&](const passes::Pass& pass) { return passes::contains(options.disabled_passes, pass.name); });
+    std::erase_if(stage.passes, [&](const passes::Pass& pass) {
+      return pass.level > options.level || passes::contains(options.disabled_passes, pass.name) ||
+             (pass.name == "widen_half" && !options.widens_half);
+    });
     passes::run(*model.graph, stage, options.logger, report);
   }
   return report;

@@ -16,6 +16,8 @@ struct OptimizeOptions {
   std::vector<std::string> disabled_passes = {};
   /// At Verbose, it gets the graph as text after each pass that changed it.
   Logger logger = Logger();
+  /// Allows `widen_half`, for a graph that is neither saved nor given to a provider with kernels for 16-bit floats.
+  bool widens_half = false;
 };
 
 /// Rewrites a validated graph whose types are inferred, and its subgraphs. Afterwards every edge has its type.

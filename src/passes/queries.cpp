@@ -32,6 +32,8 @@ const Node* private_producer(const Edge* edge, std::string_view type) {
   return private_producer(edge) != nullptr ? producer(edge, type) : nullptr;
 }
 
+bool is_used(const Edge* edge) { return edge != nullptr && !edge->uses().empty(); }
+
 bool is_float32(const Edge* edge) { return edge != nullptr && edge->type.dtype == DType::Float32; }
 
 bool is_float32_constant(const Edge* edge) { return is_float32(edge) && edge->constant(); }
@@ -111,6 +113,21 @@ bool swaps_last_axes(const Node& node) {
   if (!axes || axes->size() < 2) return false;
   std::swap(axes->back(), (*axes)[axes->size() - 2]);
   return std::ranges::is_sorted(*axes);
+}
+
+bool is_over_last_axis(const Node& softmax) {
+  // Before opset 13 it is over all axes from this one on, which is the same for the last.
+  const int64_t axis = softmax.operation.get_int("axis", softmax.operation.opset < 13 ? 1 : -1);
+  return axis == -1 || (axis >= 0 && rank_of(softmax.input(0)) == static_cast<size_t>(axis) + 1);
+}
+
+bool reduces_last_axis(const Node& reduction) {
+  const std::span<const int64_t> attribute = reduction.operation.get_ints("axes");
+  const std::optional<Shape> axes =
+      reduction.input(1) != nullptr ? constant_ints(reduction.input(1)) : Shape(attribute.begin(), attribute.end());
+  if (!axes || axes->size() != 1 || !reduction.operation.get_bool("keepdims", true)) return false;
+  return axes->front() == -1 ||
+         (axes->front() >= 0 && rank_of(reduction.input(0)) == static_cast<size_t>(axes->front()) + 1);
 }
 
 Operation standard_operation(std::string_view type, const Node& peer) {

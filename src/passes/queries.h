@@ -30,6 +30,7 @@ const Node* producer(const Edge* edge, std::string_view type);
 const Node* private_producer(const Edge* edge);
 const Node* private_producer(const Edge* edge, std::string_view type);
 
+bool is_used(const Edge* edge);
 bool is_float32(const Edge* edge);
 bool is_float32_constant(const Edge* edge);
 std::optional<size_t> rank_of(const Edge* edge);
@@ -65,6 +66,11 @@ std::optional<std::vector<int64_t>> permutation_of(const Node& transpose);
 
 /// Whether the node is a Transpose that swaps the last two axes and nothing else.
 bool swaps_last_axes(const Node& node);
+
+bool is_over_last_axis(const Node& softmax);
+
+/// Whether it reduces the last axis and no other, and keeps it.
+bool reduces_last_axis(const Node& reduction);
 
 /// A standard operation in the opset of `peer`, a standard node.
 Operation standard_operation(std::string_view type, const Node& peer);

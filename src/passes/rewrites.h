@@ -25,7 +25,13 @@ std::optional<Patch> unflatten_transpose(const Node& root);
 /// It remembers the nodes that it has seen; a sweep over a graph uses a fresh copy.
 Rewrite merge_duplicates();
 
-// In extended/.
+// In extended/. Those that take an opset write standard operators of it.
+/// It remembers the Casts that it has added.
+Rewrite widen_half(int64_t opset);
+Rewrite expand_contrib(int64_t opset);
+std::optional<Patch> expand_attention(const Node& root);
+std::optional<Patch> unflatten_scores(const Node& root);
+std::optional<Patch> group_heads(const Node& root);
 std::optional<Patch> fold_conv_pad(const Node& root);
 std::optional<Patch> fold_conv_affine(const Node& root);
 std::optional<Patch> unflatten_gemm(const Node& root);

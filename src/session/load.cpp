@@ -107,7 +107,8 @@ class Loader {
     describe(model);
     validate(*model.graph);
     infer_types(*model.graph);
-    loaded_.report.passes = optimize(model, {options_.level, config_.disabled_passes, logger_});
+    const bool widens_half = loaded_.providers.size() == 1 && options_.optimized_model_path.empty();
+    loaded_.report.passes = optimize(model, {options_.level, config_.disabled_passes, logger_, widens_half});
     if (!options_.optimized_model_path.empty()) write_onnx(model, options_.optimized_model_path);
     return model;
   }

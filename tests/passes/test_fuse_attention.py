@@ -19,6 +19,10 @@ def without_nan(scores, replacement=0):
     return op.Where(op.IsNaN(p), replacement, p) @ v
 
 
+def without_hidden_rows(scores, axis=-1, lowest=-np.inf):
+    return op.Where(op.Equal(op.ReduceMax(scores, axes=[axis]), lowest), 0, op.Softmax(scores, axis=-1)) @ v
+
+
 def with_scale_from_shape():
     scale = op.Cast(1 / op.Sqrt(op.Cast(op.Slice(op.Shape(q), [-1], [2**63 - 1]), to=1)), to=1)
     return attend((q * op.Sqrt(scale)) @ (k * op.Sqrt(scale)))
@@ -75,6 +79,8 @@ def test_default_axis_depends_on_the_opset():
         fill_is_a_tensor=attend(op.Where(keep, q @ k, mask)),
         mask_of_higher_rank=attend(q @ k + tensor(3, 1, 1, 1, "s")),
         nan_to_one=without_nan(q @ k, replacement=1),
+        hidden_columns=without_hidden_rows(op.Where(keep, q @ k, -np.inf), axis=-2),
+        other_largest=without_hidden_rows(op.Where(keep, q @ k, -1), lowest=-1),
         vector_of_values=attend(q @ k, tensor("s")),
         values_on_the_left=tensor("b", 2, 3, "t") @ op.Softmax(q @ k, axis=-1),
     ),
@@ -97,7 +103,7 @@ def test_mask_that_turns_out_to_enlarge_the_scores():
     assert optimised(attend(q @ k + tensor("b", 1, "rows", "s")), sizes={"t": 1}) == ["Attention"]
 
 
-@pytest.mark.parametrize("build", [attend, without_nan])
+@pytest.mark.parametrize("build", [attend, without_nan, without_hidden_rows])
 def test_row_that_is_all_masked(build):
     model = to_model(build(op.Where(keep, q @ k, -np.inf)))
     feed = random_feed(model, seed=0)
@@ -121,3 +127,9 @@ def test_encoder_layer_is_left_with_views_and_fused_nodes():
         "Attention",
         "FusedMatMul",
     ]
+
+
+def test_layers_share_the_sum_of_their_masks():
+    bias = tensor(1, 2, "t", "s")
+    first = attend(q @ k + bias + mask, tensor("b", 2, "s", 4))
+    assert optimised(attend(first @ k + bias + mask)) == ["Add", "Attention", "Attention"]

@@ -128,6 +128,7 @@ struct SoftmaxRows {
   bool invert_keep = false;
   float fill = 0;
   bool nan_to_zero = false;
+  bool hidden_to_zero = false;  ///< a row that is all minus infinity gives zeros
 };
 
 struct NormRows {

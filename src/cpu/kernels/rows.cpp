@@ -85,7 +85,7 @@ void softmax(const SoftmaxRows& given) {
     }
     for (int64_t r = 0; r < count; ++r) {
       float* y = rows.output + (first + r) * rows.output_pitch;
-      const float largest = per_row[r];
+      const float largest = rows.hidden_to_zero && per_row[r] == -kInfinity ? 0 : per_row[r];
       per_row[r] = sum_of(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
         const auto power = exp_of_negative(access.load(y + i) - largest);
         access.store(power, y + i);
@@ -94,7 +94,7 @@ void softmax(const SoftmaxRows& given) {
     }
     for (int64_t r = 0; r < count; ++r) {
       float* y = rows.output + (first + r) * rows.output_pitch;
-      const float factor = 1 / per_row[r];
+      const float factor = per_row[r] < 0.5F ? 0 : 1 / per_row[r];  // only a hidden row lacks a term of 1
       if (rows.nan_to_zero && __builtin_isnan(per_row[r]) != 0) {
         __builtin_memset(y, 0, rows.columns * sizeof(float));
         continue;

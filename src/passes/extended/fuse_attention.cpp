@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 
 #include "passes/pattern.h"
 #include "passes/queries.h"
@@ -20,16 +21,14 @@ struct AttentionPatterns {
   Pattern scores = scaled(product);
   Pattern filled_where_true = op("Where", {keep, fill, scores});
   Pattern kept = either({scores, op("Where", {keep, scores, fill}), filled_where_true});
-  Pattern softmax = op("Softmax", {either({kept, kept + mask})});
+  Pattern masked = either({kept, kept + mask});
+  Pattern softmax = op("Softmax", {masked});
+  Pattern lowest;
+  Pattern largest = op("ReduceMax", {masked});
+  Pattern without_hidden = op("Where", {op("Equal", {largest, lowest}), 0, softmax});
   Pattern without_nan = op("Where", {op("IsNaN", {softmax}), 0, softmax});
-  Pattern attention = op("MatMul", {either({softmax, without_nan}), v});
+  Pattern attention = op("MatMul", {either({softmax, without_nan, without_hidden}), v});
 };
-
-bool is_over_last_axis(const Node& softmax) {
-  // Before opset 13 it is over all axes from this one on, which is the same for the last.
-  const int64_t axis = softmax.operation.get_int("axis", softmax.operation.opset < 13 ? 1 : -1);
-  return axis == -1 || (axis >= 0 && rank_of(softmax.input(0)) == static_cast<size_t>(axis) + 1);
-}
 
 bool may_be_matrices(const Edge* edge) { return is_float32(edge) && rank_of(edge).value_or(2) >= 2; }
 
@@ -63,6 +62,11 @@ std::optional<Patch> fuse_attention(const Node& root) {
     if (found[p.filled_where_true] != nullptr) attention.set("invert_keep", int64_t{1});
   }
   if (found[p.without_nan] != nullptr) attention.set("nan_to_zero", int64_t{1});
+  if (found[p.without_hidden] != nullptr) {
+    const bool is_lowest = scalar_beside(found[p.lowest], found[p.largest]) == -std::numeric_limits<float>::infinity();
+    if (!is_lowest || !reduces_last_axis(found.node(p.largest))) return std::nullopt;
+    attention.set("hidden_to_zero", int64_t{1});
+  }
   return Patch::fuse(root, found.nodes, attention, {found[p.q], found[p.k], found[p.v], found[p.mask], found[p.keep]});
 }
 

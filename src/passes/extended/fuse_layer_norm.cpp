@@ -23,15 +23,6 @@ struct NormPatterns {
   Pattern norm = either({op("Div", {value, deviation}), op("Mul", {value, inverse}), distributed});
 };
 
-bool averages_last_axis(const Node& mean) {
-  const std::span<const int64_t> attribute = mean.operation.get_ints("axes");
-  const std::optional<Shape> axes =
-      mean.input(1) != nullptr ? constant_ints(mean.input(1)) : Shape(attribute.begin(), attribute.end());
-  if (!axes || axes->size() != 1 || !mean.operation.get_bool("keepdims", true)) return false;
-  return axes->front() == -1 ||
-         (axes->front() >= 0 && rank_of(mean.input(0)) == static_cast<size_t>(axes->front()) + 1);
-}
-
 bool has_one_per_column(const Edge* row, const Edge* x) {
   return rank_of(x) > 0 && is_row_beside(row, x->type.dims->back(), x);
 }
@@ -43,8 +34,8 @@ std::optional<Patch> fuse_normalisation(const Node& root) {
   const Match& found = *matched;
   const bool is_rms = found[p.centred] == nullptr;
   const std::optional<float> epsilon = scalar_beside(found[p.epsilon], found[p.x]);
-  if (!epsilon || !(*epsilon >= 0) || !averages_last_axis(found.node(p.variance))) return std::nullopt;
-  if (!is_rms && !averages_last_axis(found.node(p.mean))) return std::nullopt;
+  if (!epsilon || !(*epsilon >= 0) || !reduces_last_axis(found.node(p.variance))) return std::nullopt;
+  if (!is_rms && !reduces_last_axis(found.node(p.mean))) return std::nullopt;
   if (found[p.distributed] != nullptr &&
       (is_rms || !has_one_per_column(found[p.scale], found[p.x]) || !has_one_per_column(found[p.bias], found[p.x]))) {
     return std::nullopt;
