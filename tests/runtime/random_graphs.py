@@ -4,35 +4,27 @@ import contextlib
 import math
 
 import numpy as np
-from graph_builder import FEEDS, ONE, GraphBuilder, UnfitError, declare, fixed, is_fixed, need, onnx_type
-from onnx import helper
+import onnx
+from graph_builder import (
+    FEEDS,
+    ONE,
+    GraphBuilder,
+    UnfitError,
+    broadcast,
+    declare,
+    fixed,
+    is_fixed,
+    need,
+    onnx_type,
+    replaced,
+    reshaped,
+    size_of,
+)
+from random_attention import ATTENTION
+from random_patterns import PATTERNS
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 24, 35]
 WIDTHS = [*SIZES, 512]  # rows of the last are spaced out in memory
-
-
-def replaced(dims, axis, *new):
-    return (*dims[:axis], *new, *dims[axis + 1 :])
-
-
-def broadcast(a, b):
-    """None if they do not match."""
-    rank = max(len(a), len(b))
-    pairs = list(zip((ONE,) * (rank - len(a)) + a, (ONE,) * (rank - len(b)) + b, strict=True))
-    return tuple(y if x == ONE else x for x, y in pairs) if all(x == y or ONE in (x, y) for x, y in pairs) else None
-
-
-def size_of(g, x, axis):
-    """The size of an axis as an int64 [1], in one of the ways that exporters write it."""
-    if g.chance(0.5):
-        return g.op("Shape", [x], [ONE], "int64", offered=False, start=axis, end=axis + 1)
-    shape = g.op("Shape", [x], [fixed(x.rank)], "int64", offered=g.chance(0.2))
-    size = g.op("Gather", [shape, g.ints(axis)], [], offered=False)
-    return g.op("Unsqueeze", [size, g.ints([0])], [ONE], offered=False)
-
-
-def shape_from(g, parts):
-    return g.op("Concat", parts, [fixed(len(parts))], offered=False, axis=0)
 
 
 def transpose(g):
@@ -55,7 +47,7 @@ def reshape(g):
         need(axis + 1 < x.rank)
         sizes[axis : axis + 2] = [g.op("Mul", sizes[axis : axis + 2], offered=False)]
         dims = (*dims[:axis], g.combine(int.__mul__, *dims[axis : axis + 2]), *dims[axis + 2 :])
-    g.op("Reshape", [x, shape_from(g, sizes)], dims, moves=True, allowzero=1)
+    reshaped(g, x, sizes, dims)
 
 
 def slice_(g):
@@ -97,7 +89,8 @@ def gather(g):
     x = g.pick()
     axis = g.axis(x, lambda dim: min(dim) > 0)
     least = min(x.dims[axis])
-    index = g.ints(g.numbers.integers(-least, least, g.random.choice([(), (), (3,)])))
+    index = [g.random.randrange(-least, least) for _ in range(3)]
+    index = g.ints(index if g.chance(0.3) else index[0])
     g.op("Gather", [x, index], replaced(x.dims, axis, *index.dims), moves=True, axis=axis)
 
 
@@ -161,6 +154,8 @@ def hide_type(g):
 
 def window(g, x):
     kernel, stride = g.random.choice([1, 3, 3, 2]), g.random.choice([1, 1, 2])
+    if g.spoiler and (kernel, stride, x.rank) == (3, 1, 4):
+        stride = 2  # Winograd's transforms turn a whole tile into NaN for one element that is not finite
     pad, axes = kernel // 2, x.rank - 2
     need(all(min(dim) > 0 for dim in x.dims[2:]))
     dims = [g.combine(lambda size: (size + 2 * pad - kernel) // stride + 1, dim) for dim in x.dims[2:]]
@@ -171,8 +166,43 @@ def is_image(value):
     return value.is_float and 3 <= value.rank <= 5 and is_fixed(value.dims[1]) and value.dims[1][0] > 0
 
 
+def padded(g, x):
+    need(all(min(dim) > 0 for dim in x.dims[2:]))
+    pads = [0, int(g.misses("fold_conv_pad")), *(g.random.randint(0, 2) for _ in x.dims[2:])]
+    dims = [
+        g.combine(lambda size, pad=pad: size + 2 * pad, dim) if pad else dim
+        for dim, pad in zip(x.dims, pads, strict=True)
+    ]
+    filling = g.constant(np.array(g.misses("fold_conv_pad"), x.dtype))
+    return g.inner(
+        "Pad",
+        [x, g.ints(pads * 2), filling],
+        dims,
+        mode="edge" if min(x.dims[0]) > 0 and g.misses("fold_conv_pad") else "constant",
+    )
+
+
+def batch_norm(g, x):
+    scale, bias, mean = (g.weights([x.dims[1][0]], x.dtype) for _ in range(3))
+    return g.op("BatchNormalization", [x, scale, bias, mean, g.constant(np.full(x.dims[1][0], 2, x.dtype))])
+
+
+def affine(g, x):
+    if g.chance(0.3):
+        return batch_norm(g, x)
+    shape = [x.dims[1][0], *[1] * (x.rank - 2)]
+    if is_fixed(x.dims[-1]) and g.misses("fold_conv_affine", 0.2):
+        shape = [x.dims[-1][0]]
+    name = g.random.choice(["Add", "Sub", "Mul", "Div"])
+    numbers = g.elements(shape, x.dtype)
+    inputs = [x, g.constant(numbers + np.sign(numbers) if name == "Div" else numbers)]
+    return g.op(name, inputs[::-1] if name != "Div" and g.chance(0.3) else inputs, x.dims)
+
+
 def conv(g):
     x = g.pick(is_image)
+    if g.chance(0.15):
+        x = padded(g, x)
     dims, attributes = window(g, x)
     channels = x.dims[1][0]
     groups = g.random.choice([1, 1, channels, math.gcd(channels, 2)])
@@ -180,7 +210,29 @@ def conv(g):
     shape = [outputs, channels // groups, *attributes["kernel_shape"]]
     inputs = [x, g.weights(shape, x.dtype, math.prod(shape[1:]) ** -0.5)]
     inputs += [g.weights([outputs], x.dtype)] * g.chance(0.6)
-    epilogue(g, g.op("Conv", inputs, [x.dims[0], fixed(outputs), *dims], group=groups, **attributes))
+    name = "Conv"
+    if g.chance(0.1):
+        name, attributes["activation"] = "com.microsoft.FusedConv", g.random.choice(["Relu", "Clip", "HardSigmoid"])
+        if attributes["activation"] != "Relu":
+            attributes["activation_params"] = [0.25, 0.75]
+    y = g.op(name, inputs, [x.dims[0], fixed(outputs), *dims], group=groups, **attributes)
+    epilogue(g, affine(g, y) if g.chance(0.25) else y)
+
+
+def inverted_bottleneck(g):
+    x = g.pick(lambda value: is_image(value) and value.rank == 4)
+    dims, attributes = window(g, x)
+    inputs, channels = x.dims[1][0], g.random.choice(SIZES)
+
+    def convolve(x, shape, dims, **attributes):
+        operands = [x, g.weights(shape, x.dtype, math.prod(shape[1:]) ** -0.5), g.weights(shape[:1], x.dtype)]
+        return g.inner("Conv", operands[: g.random.randint(2, 3)], [x.dims[0], fixed(shape[0]), *dims], **attributes)
+
+    y = convolve(x, [channels, inputs, 1, 1], x.dims[2:])
+    y = unary(g, y) if g.chance(0.7) else y
+    outputs = channels * (2 if g.misses("fuse_expansion", 0.2) else 1)
+    g.values.append(convolve(y, [outputs, 1, *attributes["kernel_shape"]], dims, group=channels, **attributes))
+    epilogue(g, g.values[-1])
 
 
 def pool(g):
@@ -208,23 +260,12 @@ def linear(g):
         epilogue(g, g.op("MatMul", [x, g.weights([depth, columns], x.dtype, scale)], dims))
 
 
-def attention(g):
-    q = g.pick(lambda value: value.is_float and value.rank > 1)
-    k, v = (g.pick(lambda value: (value.dtype, value.dims) == (q.dtype, q.dims)) for _ in range(2))
-    perm = [*range(q.rank - 2), q.rank - 1, q.rank - 2]
-    k = g.op("Transpose", [g.op("Tanh", [k])], [k.dims[axis] for axis in perm], perm=perm)
-    scores = g.op("MatMul", [q, k], (*q.dims[:-1], q.dims[-2]), offered=g.chance(0.2))
-    scores = g.op("Mul", [scores, g.constant(np.array(0.1, q.dtype))], offered=False)
-    g.op("MatMul", [g.op("Softmax", [scores], offered=g.chance(0.2)), v], v.dims)
-
-
 def normalize(g):
     x = g.pick(lambda value: value.is_float and value.rank > 0)
     if g.chance(0.4):
         g.op("Softmax", [x], axis=g.axis(x))
     elif is_image(x) and g.chance(0.5):
-        scale, bias, mean = (g.weights([x.dims[1][0]], x.dtype) for _ in range(3))
-        g.op("BatchNormalization", [x, scale, bias, mean, g.constant(np.full(x.dims[1][0], 2, x.dtype))])
+        batch_norm(g, x)
     else:
         need(is_fixed(x.dims[-1]) and x.dims[-1][0] > 0)
         rows = [g.weights([x.dims[-1][0]], x.dtype) for _ in range(g.random.randint(1, 2))]
@@ -254,13 +295,13 @@ def nonzero(g):
 @contextlib.contextmanager
 def nested(g, inputs=()):
     need(g.depth < 2)
-    outer = g.nodes, g.values
-    g.nodes, g.values, g.depth = [], [*g.values, *inputs], g.depth + 1
+    outer = g.graph, g.values
+    g.graph, g.values, g.depth = onnx.GraphProto(name="nested"), [*g.values, *inputs], g.depth + 1
     try:
-        grow(g, g.random.randint(0, 4))
-        yield
+        grow(g, g.random.randint(0, 3))
+        yield g.graph
     finally:
-        (g.nodes, g.values), g.depth = outer, g.depth - 1
+        (g.graph, g.values), g.depth = outer, g.depth - 1
 
 
 def result_like(g, x):
@@ -270,9 +311,8 @@ def result_like(g, x):
 def branch(g):
     x, branches = g.pick(), {}
     for name in ("then_branch", "else_branch"):
-        with nested(g):
-            result = result_like(g, x)
-            branches[name] = helper.make_graph(g.nodes, name, [], [declare(result)])
+        with nested(g) as branches[name]:
+            branches[name].output.append(declare(result_like(g, x)))
     if g.chance(0.5):
         condition = g.input([], "bool", [np.array(g.chance(0.5)) for _ in range(FEEDS)])
     else:
@@ -283,10 +323,10 @@ def branch(g):
 def loop(g):
     x = g.pick()
     index, go, carried = g.fresh([], "int64"), g.fresh([], "bool"), g.fresh(x.dims, x.dtype)
-    with nested(g, [index, carried]):
+    with nested(g, [index, carried]) as body:
         results = [g.op("Identity", [go], offered=False), result_like(g, x)]
         results.append(g.op("Identity", [g.pick(lambda value: all(dim[0] >= 0 for dim in value.dims))]))
-        body = helper.make_graph(g.nodes, "body", [declare(index, []), declare(go, []), declare(carried)], [])
+        body.input.extend([declare(index, ()), declare(go, ()), declare(carried)])
         body.output.extend(map(declare, results))
     turns = tuple(g.random.randint(1, 3) for _ in range(FEEDS))
     outputs = [g.fresh(x.dims, x.dtype), g.fresh([turns, *results[2].dims], results[2].dtype)]
@@ -295,27 +335,45 @@ def loop(g):
 
 
 VIEWS = [transpose, transpose, reshape, slice_, split, expand, squeeze, gather]
-KERNELS = [concat, concat, concat, unary, binary, binary, chain, conv, conv, conv, pool, linear, linear, attention]
+KERNELS = [
+    concat,
+    concat,
+    concat,
+    unary,
+    binary,
+    binary,
+    chain,
+    conv,
+    conv,
+    conv,
+    inverted_bottleneck,
+    pool,
+    linear,
+    linear,
+]
 OTHERS = [normalize, normalize, reduce, cast, hide_type, nonzero, branch, loop]
+MENUS = [VIEWS, VIEWS, KERNELS, KERNELS, KERNELS, KERNELS, OTHERS, OTHERS, PATTERNS, PATTERNS, PATTERNS, ATTENTION]
 
 
 def grow(g, count):
     for _ in range(count):
         with contextlib.suppress(UnfitError):
-            g.random.choice(VIEWS + KERNELS + OTHERS if g.chance(0.7) else KERNELS)(g)
+            g.random.choice(g.random.choice(MENUS))(g)
 
 
-def random_model(seed):
-    """A model, and feeds of several shapes for it."""
+def random_graph(seed):
+    """A builder with a finished model, and feeds of several shapes for it."""
     g = GraphBuilder(seed)
-
-    def varying(least, most):
-        return tuple(g.random.randint(least, most) for _ in range(FEEDS))
-
-    batch, height, width = varying(int(g.chance(0.85)), 2), varying(int(g.chance(0.85)), 9), varying(1, 12)
-    channels = fixed(g.random.choice(SIZES))
-    others = [[batch, height, channels], [height, channels], [batch, channels, width]]
-    dims = [batch, channels, height, width] if g.chance(0.5) else g.random.choice(others)
+    if g.is_large:
+        batch, height, width = g.varying(1, 2), g.varying(20, 30), g.varying(30, 40)
+        channels = fixed(g.random.choice([16, 24, 35]))
+        dims = g.random.choice([[batch, channels, height, width], [height, width, channels]])
+    else:
+        batch, height = g.varying(int(g.chance(0.85)), 2), g.varying(int(g.chance(0.85)), 6)
+        channels, width = fixed(g.random.choice(SIZES)), g.varying(1, 7)
+        others = [[batch, height, channels], [height, channels], [batch, channels, width]]
+        dims = [batch, channels, height, width] if g.chance(0.4) else g.random.choice(others)
     g.values += [g.input(dims, "float64" if g.chance(0.05) else "float32") for _ in range(g.random.randint(1, 2))]
-    grow(g, g.random.randint(4, 30))
-    return g.model(), g.feeds
+    grow(g, g.random.randint(3, 8 if g.is_large else 16))
+    g.finish()
+    return g

@@ -1,61 +1,90 @@
-"""Views, layouts, reused memory and fusions must not change an answer, however they meet."""
+"""Views, layouts, reused memory, threads and rewrites must not change an answer, however they meet."""
 
+import collections
+import itertools
+import multiprocessing
 import os
+import re
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from random_graphs import random_model
+from random_graphs import random_graph
 
 from support import LEVELS, TOLERANCES, session
 
 INSTRUCTION_SETS = ["baseline", "avx2", "avx512"]  # one that the machine lacks means the best that it has
-GROUP = 50
-QUICK = 250
-SLOW = int(os.environ.get("TENSPEED_RANDOM_GRAPHS", "1500"))
+# Each graph gets one of these. The default level has the most to get wrong.
+SETTINGS = list(itertools.product([*LEVELS, LEVELS[-1], LEVELS[-1]], INSTRUCTION_SETS))
+QUICK = 2000
+SLOW = int(os.environ.get("TENSPEED_RANDOM_GRAPHS", "100000"))
 
 
-def assert_close(actual, expected, where):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), where
+def is_close(actual, expected):
+    if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
+        return False
+    if actual.tobytes() == expected.tobytes():
+        return True
     if expected.dtype.kind != "f":
-        assert np.array_equal(actual, expected), where
-        return
+        return False
+    finite = np.isfinite(expected)
+    if not finite.all():
+        if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+            return False
+        actual, expected = actual[finite], expected[finite]
     # Inputs and weights are of size 1, so a result that cancels to nearly nothing still has rounding of that scale.
     scale = np.abs(expected).max(initial=1)
-    assert np.abs(actual - expected).max(initial=0) <= TOLERANCES[expected.dtype.name] * scale, where
+    return np.abs(actual - expected).max(initial=0) <= TOLERANCES[expected.dtype.name] * scale
 
 
-def check(seed):
-    model, feeds = random_model(seed)
-    data = model.SerializeToString()
-    oracle = session(data, LEVELS[0], config={"tenspeed.plain_kernels": "1"})
-    expected = [oracle.run(None, feed) for feed in feeds]
-    for level in LEVELS:
-        for isa in INSTRUCTION_SETS:
-            opened = session(data, level, config={"tenspeed.isa": isa})
-            # The first feed comes again, to a plan that is kept and memory that others have used.
-            order = [*range(len(feeds)), 0]
-            # Compared only after all runs, as a later one must leave the earlier outputs alone.
-            for index, outputs in [(index, opened.run(None, feeds[index])) for index in order]:
-                for port, actual, wanted in zip(model.graph.output, outputs, expected[index], strict=True):
-                    assert_close(actual, wanted, f"{port.name} for feed {index} at {level.name} with {isa}")
+def check(seed, tally):
+    g = random_graph(seed)
+    data = g.model.SerializeToString()
+    oracle = session(data, LEVELS[0], threads=1, config={"tenspeed.plain_kernels": "1"})
+    expected = [oracle.run(None, feed) for feed in g.feeds]
+    level, isa = SETTINGS[seed % len(SETTINGS)]
+    opened = session(data, level, threads=1, config={"tenspeed.isa": isa})
+    # The first feed comes again, to a plan that is kept and memory that others have used.
+    order = [*range(len(g.feeds)), 0]
+    # Compared only after all runs, as a later one must leave the earlier outputs alone.
+    results = [opened.run(None, g.feeds[index]) for index in order]
+    for index, outputs in zip(order, results, strict=True):
+        for port, actual, wanted in zip(g.model.graph.output, outputs, expected[index], strict=True):
+            assert is_close(actual, wanted), f"{port.name} for feed {index} at {level.name} with {isa}"
+    if g.is_large:
+        threads = 2 + seed % 3
+        shared = session(data, level, threads=threads, config={"tenspeed.isa": isa})
+        for feed, outputs in zip(g.feeds, results, strict=False):
+            for port, actual, wanted in zip(g.model.graph.output, shared.run(None, feed), outputs, strict=True):
+                assert np.array_equal(actual, wanted, equal_nan=True), f"{port.name} with {threads} threads"
+    if tally is not None and level in LEVELS[2:]:
+        fired = {each["name"] for each in opened.report()["passes"]}
+        tally.update([*(("fired", name) for name in fired), *(("missed", name) for name in g.near_misses - fired)])
 
 
-def check_group(first):
-    for seed in range(first, first + GROUP):
+def check_all(seeds, tally=None):
+    for seed in seeds:
         try:
-            check(seed)
+            check(seed, tally)
         except Exception as error:
-            text = onnx.printer.to_text(random_model(seed)[0])
-            raise AssertionError(f"random_model({seed}) fails: {error}\n{text[:20_000]}") from error
+            text = onnx.printer.to_text(random_graph(seed).model)
+            raise AssertionError(f"random_graph({seed}) fails: {error}\n{text[:20_000]}") from error
 
 
-@pytest.mark.parametrize("first", range(0, QUICK, GROUP))
-def test_random_graphs_give_the_plain_answer(first):
-    check_group(first)
+def test_random_graphs_give_the_plain_answer_and_reach_every_pass():
+    tally = collections.Counter()
+    check_all(range(QUICK), tally)
+    page = (Path(__file__).parents[2] / "docs/optimizations.md").read_text()
+    assert [name for name in re.findall(r"^\| `([a-z_]+)` \|", page, re.MULTILINE) if tally["fired", name] < 3] == []
+    sources = "".join(path.read_text() for path in Path(__file__).parent.glob("random_*.py"))
+    aimed_at = set(re.findall(r'(?:misses\(|Formula\(g, )"(\w+)"', sources))
+    assert [name for name in aimed_at if tally["missed", name] == 0] == []
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(QUICK, QUICK + SLOW, GROUP))
-def test_many_more_random_graphs(first):
-    check_group(first)
+def test_many_more_random_graphs():
+    seeds = range(QUICK, QUICK + SLOW)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(check_all, (seeds[first : first + 500] for first in range(0, SLOW, 500))))
