@@ -58,16 +58,20 @@ def run_at_every_level(model, feed=None, /, **named_feed):
     return _unwrap(optimised[-1])
 
 
-def run_in_ort(model, feed=None, /, **named_feed):
-    """ONNX Runtime's output without its optimiser, or a list if the model has several."""
+def ort_session(model):
+    """An ONNX Runtime session without its optimiser."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    peer = onnxruntime.InferenceSession(_source(model), options, ["CPUExecutionProvider"])
-    return _unwrap(peer.run(None, {**(feed or {}), **named_feed}))
+    return onnxruntime.InferenceSession(_source(model), options, ["CPUExecutionProvider"])
+
+
+def run_in_ort(model, feed=None, /, **named_feed):
+    """ONNX Runtime's output without its optimiser, or a list if the model has several."""
+    return _unwrap(ort_session(model).run(None, {**(feed or {}), **named_feed}))
 
 
 def relative_l2(actual, expected):

@@ -38,6 +38,17 @@ def test_sentence_encoder():
     assert_same(session(path).run(None, sentences())[0], run_in_ort(path, sentences()))
 
 
+def test_sentence_encoder_as_onnx_runtimes_tool_fuses_it():
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    model = optimize_model(hf_hub_download(MINILM, "onnx/model.onnx"), "bert", 12, 384, opt_level=0).model
+    fused = {node.op_type for node in model.graph.node if node.domain}
+    assert fused == {"Attention", "BiasGelu", "EmbedLayerNormalization", "SkipLayerNormalization"}
+    opened = session(model)
+    assert not [node for node in opened.report()["nodes"] if node["op"].startswith("com.microsoft")]
+    assert_same(opened.run(None, sentences())[0], run_in_ort(model, sentences()))
+
+
 def test_quantized_sentence_encoder_is_as_near_to_the_original():
     """One rounding that falls the other way grows from layer to layer, so the two engines cannot be compared."""
     path = hf_hub_download(MINILM, "onnx/model_quantized.onnx")
@@ -55,18 +66,24 @@ def test_piper_voice():
         assert_same(opened.run(None, feed)[0], run_in_ort(path, feed))
 
 
-def test_kokoro_voice_given_the_same_spectrum():
-    """The model takes the phase of bins that hold only rounding error, so both engines go on from one spectrum."""
+def test_kokoro_voice_in_three_parts():
+    """Two steps magnify rounding: the sine of a phase of thousands of radians, and the angle of spectrum bins that hold
+    only rounding error. So the input of each is compared, and then we go on from ONNX Runtime's."""
     model = onnx.load(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
     feed = {"input_ids": np.int64([[0, 50, 83, 54, 57, 0]]), "style": noise(1, 256), "speed": np.float32([2])}
+    [sine] = [node for node in model.graph.node if node.op_type == "Sin" and "l_sin_gen" in node.name]
     [stft] = [node for node in model.graph.node if node.op_type == "STFT"]
-    spectrum = onnx.helper.make_tensor_value_info(stft.output[0], onnx.TensorProto.FLOAT, [None] * 4)
-    model.graph.output.append(spectrum)
-    expected, feed[spectrum.name] = run_in_ort(model, feed)
-    model.graph.output.pop()
-    model.graph.node.remove(stft)
-    model.graph.input.append(spectrum)
-    assert_same(session(model).run(None, feed)[0], expected)
+    cuts = [sine.input[0], stft.output[0]]
+    model.graph.output.extend(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None) for name in cuts)
+    expected = run_in_ort(model, feed)
+    for name, value in zip(cuts, expected[1:], strict=True):
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info(f"their {name}", onnx.TensorProto.FLOAT, value.shape)
+        )
+        feed[f"their {name}"] = value
+    for node in model.graph.node:
+        node.input[:] = [f"their {name}" if name in cuts else name for name in node.input]
+    assert_same(session(model).run(None, feed), expected)
 
 
 @pytest.mark.parametrize(("rate", "samples"), [(16000, 576), (8000, 288)])
