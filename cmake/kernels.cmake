@@ -8,6 +8,10 @@ function(tenspeed_kernels target isa)
   # The kernels say where they multiply and add in one step; the compiler must not choose differently in a loop's tail.
   target_compile_options(tenspeed_kernels_${isa} PRIVATE ${ARGN} -ffp-contract=off $<$<CONFIG:Release>:-O3>
                                                          $<$<CONFIG:Debug>:-O1>)
+  # Clang takes minutes to optimise one instrumented file of these, and seconds not to.
+  if(TENSPEED_FUZZ)
+    target_compile_options(tenspeed_kernels_${isa} PRIVATE -O0 "SHELL:-mllvm -asan-stack=0")
+  endif()
   target_sources(${target} PRIVATE $<TARGET_OBJECTS:tenspeed_kernels_${isa}>)
 endfunction()
 
