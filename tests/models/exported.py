@@ -85,7 +85,9 @@ def merge_decoders(first_step, later_steps):
         then_branch=as_branch(later_steps.graph, "with_past", outputs, weights),
         else_branch=as_branch(first_step.graph, "no_past", outputs, weights),
     )
-    inputs = [*later_steps.graph.input, helper.make_tensor_value_info("use_cache_branch", TensorProto.BOOL, [1])]
+    # An exporter may drop an input that one of the two does not read.
+    either = {port.name: port for model in (first_step, later_steps) for port in model.graph.input}
+    inputs = [*either.values(), helper.make_tensor_value_info("use_cache_branch", TensorProto.BOOL, [1])]
     ports = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None) for output in outputs]
     graph = helper.make_graph([choice], "merged", inputs, ports, list(weights.values()))
     return helper.make_model(graph, ir_version=first_step.ir_version, opset_imports=first_step.opset_import)
