@@ -154,8 +154,6 @@ def hide_type(g):
 
 def window(g, x):
     kernel, stride = g.random.choice([1, 3, 3, 2]), g.random.choice([1, 1, 2])
-    if g.spoiler and (kernel, stride, x.rank) == (3, 1, 4):
-        stride = 2  # Winograd's transforms turn a whole tile into NaN for one element that is not finite
     pad, axes = kernel // 2, x.rank - 2
     need(all(min(dim) > 0 for dim in x.dims[2:]))
     dims = [g.combine(lambda size: (size + 2 * pad - kernel) // stride + 1, dim) for dim in x.dims[2:]]
@@ -207,6 +205,8 @@ def conv(g):
     channels = x.dims[1][0]
     groups = g.random.choice([1, 1, channels, math.gcd(channels, 2)])
     outputs = channels if g.chance(0.5) else groups * g.random.choice(WIDTHS if groups < 3 else [1, 2])
+    if g.spoiler and groups == 1 and attributes["kernel_shape"] == [3, 3]:
+        outputs = min(outputs, 15)  # too few for Winograd, which turns a whole tile into NaN for one NaN or infinity
     shape = [outputs, channels // groups, *attributes["kernel_shape"]]
     inputs = [x, g.weights(shape, x.dtype, math.prod(shape[1:]) ** -0.5)]
     inputs += [g.weights([outputs], x.dtype)] * g.chance(0.6)
