@@ -142,7 +142,10 @@ def cast(g):
     if g.chance(0.3):
         dtype = "float64" if x.exact else dtype
     need(dtype != "int8" or not x.is_float)
-    g.op("Cast", [x], dtype=dtype, moves=x.dtype != "float64", to=onnx_type(dtype))
+    if g.chance(0.3):
+        g.op("CastLike", [x, g.input([], dtype)], dtype=dtype, moves=x.dtype != "float64")
+    else:
+        g.op("Cast", [x], dtype=dtype, moves=x.dtype != "float64", to=onnx_type(dtype))
 
 
 def hide_type(g):
