@@ -14,6 +14,7 @@ constexpr size_t kKey = 1;
 constexpr size_t kValue = 2;
 constexpr size_t kMask = 3;
 constexpr size_t kKeep = 4;
+constexpr int64_t kNowhere = INT64_MIN;
 
 int64_t rows_of(const Operand& operand) { return operand.shape[operand.rank() - 2]; }
 
@@ -92,13 +93,15 @@ class Attention final : public Kernel {
     setup.packed_keys = workspace.add<float>(packed_size(kernels_, setup.depth, setup.keys), threads);
     setup.packed_values = workspace.add<float>(packed_size(kernels_, setup.keys, setup.width), threads);
     setup.scores = workspace.add<float>(setup.block_rows * setup.score_pitch, threads);
-    const auto packed_head = workspace.add<int64_t>(1, threads);
+    // Grouped heads have the same keys and values.
+    const auto packed_from = workspace.add<std::pair<int64_t, int64_t>>(1, threads);
     const auto run = [=, this](const Frame& frame) {
-      for (int thread = 0; thread < threads; ++thread) *packed_head.in(frame.workspace, thread) = -1;
+      for (int thread = 0; thread < threads; ++thread) *packed_from.in(frame.workspace, thread) = {kNowhere, kNowhere};
       const int64_t per_head = ceil_div(setup.queries, setup.block_rows);
       parallel_for(threads, heads * per_head, [&](int64_t task, int thread) {
         const int64_t head = task / per_head;
-        if (std::exchange(*packed_head.in(frame.workspace, thread), head) != head)
+        const std::pair from(setup.k.offset(head), setup.v.offset(head));
+        if (std::exchange(*packed_from.in(frame.workspace, thread), from) != from)
           pack_head(setup, frame, head, thread);
         attend(setup, frame, head, task % per_head * setup.block_rows, thread);
       });

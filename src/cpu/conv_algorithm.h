@@ -81,6 +81,11 @@ class ConvAlgorithm {
 
 using ConvAlgorithmPtr = std::shared_ptr<const ConvAlgorithm>;
 
+/// `products` may be in bfloat16. Without the node's `output`, the weights are taken to be packed in every run, which
+/// Winograd's transform would not repay.
+ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Kernels& products, const Operation& operation,
+                                  const Shape& weights, const Filter& filter, const Edge* output);
+
 inline PackedWeights packed_by(const ConvAlgorithm& algorithm, const ConstantPtr& weights, const Lowering& lowering) {
   return lowering.weights.get(
       weights, format("{} in {} groups", algorithm.name(), algorithm.filter().groups), algorithm.packed_size(),
@@ -101,6 +106,11 @@ ConvAlgorithmPtr make_depthwise_conv(const Kernels& kernels, const Filter& filte
 inline int64_t winograd_tiles(int64_t outputs, int64_t tile, int64_t dilation) {
   return outputs / (tile * dilation) * dilation + std::min(outputs % (tile * dilation), dilation);
 }
+inline int64_t winograd_tile_start(int64_t index, int64_t tile, int64_t dilation) {
+  return dilation == 1 ? index * tile : index / dilation * dilation * tile + index % dilation;
+}
+/// For a kernel along one axis, without groups, strides, or padding of the other axes.
+ConvAlgorithmPtr make_winograd_line_conv(const Kernels& kernels, const Filter& filter);
 /// For a 3x3 kernel with the transforms' stride and without groups. Only stride 1 may have dilation, alike on both
 /// axes.
 ConvAlgorithmPtr make_winograd_conv(const Kernels& kernels, const Filter& filter, const Winograd& transforms);

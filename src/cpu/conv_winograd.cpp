@@ -119,10 +119,7 @@ class WinogradConv final : public ConvAlgorithm {
   };
 
   Corner corner_of(const Tiles& tiles, int64_t tile) const {
-    const auto start = [&](int64_t index) {
-      if (tiles.dilation == 1) return index * transforms_.tile;
-      return index / tiles.dilation * tiles.dilation * transforms_.tile + index % tiles.dilation;
-    };
+    const auto start = [&](int64_t index) { return winograd_tile_start(index, transforms_.tile, tiles.dilation); };
     return {tile / tiles.columns / tiles.rows, start(tile / tiles.columns % tiles.rows), start(tile % tiles.columns)};
   }
 

@@ -15,7 +15,7 @@ using Source = ElementwiseProgram::Source;
 
 constexpr std::pair<std::string_view, UnaryOp> kUnaryOps[] = {
     {"Neg", UnaryOp::Neg}, {"Abs", UnaryOp::Abs}, {"Sqrt", UnaryOp::Sqrt}, {"Reciprocal", UnaryOp::Reciprocal},
-    {"Exp", UnaryOp::Exp}, {"Erf", UnaryOp::Erf}};
+    {"Exp", UnaryOp::Exp}, {"Erf", UnaryOp::Erf}, {"Sin", UnaryOp::Sin},   {"Cos", UnaryOp::Cos}};
 constexpr std::pair<std::string_view, BinaryOp> kBinaryOps[] = {{"Add", BinaryOp::Add}, {"Sub", BinaryOp::Sub},
                                                                 {"Mul", BinaryOp::Mul}, {"Div", BinaryOp::Div},
                                                                 {"Min", BinaryOp::Min}, {"Max", BinaryOp::Max}};

@@ -28,6 +28,7 @@ KernelPtr lower_conv_transpose(const Node& node, const Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_expanded_conv(const Node& node, const Lowering& lowering);
 KernelPtr lower_layer_norm(const Node& node, const Lowering& lowering);
+KernelPtr lower_masks(const Node& node, const Lowering& lowering);
 KernelPtr lower_matmul(const Node& node, const Lowering& lowering);
 KernelPtr lower_pool(const Node& node, const Lowering& lowering);
 KernelPtr lower_recurrent(const Node& node, const Lowering& lowering);

@@ -7,7 +7,7 @@
 namespace tenspeed::cpu {
 namespace {
 
-/// Sums and means over one run of neighbouring axes. Global average pooling is one of them.
+/// Sums, means and maxima over one run of neighbouring axes. Global pooling is one of them.
 class Reduce final : public Kernel {
  public:
   Reduce(const Operation& operation, const Kernels& kernels) : kernels_(kernels), operation_(operation) {}
@@ -16,7 +16,9 @@ class Reduce final : public Kernel {
   bool may_decline() const override { return true; }
 
   bool accept(Inputs inputs, std::span<Operand> /*outputs*/) const override {
-    return is_float(inputs[0]) && inputs[0].size() > 0 && reduced_run(inputs).has_value();
+    const auto run = is_float(inputs[0]) && inputs[0].size() > 0 ? reduced_run(inputs) : std::nullopt;
+    // Maxima are taken only across vectors, not within them.
+    return run && (!is_max() || sums_pixels(inputs) || run->second < inputs[0].rank());
   }
 
   Layout input_layout(size_t input, Inputs inputs) const override {
@@ -37,17 +39,19 @@ class Reduce final : public Kernel {
     constexpr int64_t kStrip = 64;
     const int64_t band = pixels ? x.shape.back() : x.shape[end_axis - 1];
     const int64_t strips = ceil_div(width, kStrip);
-    return {[=, this](const Frame& frame) {
+    return {[=, this, takes_max = is_max()](const Frame& frame) {
       parallel_ranges(threads, outer * strips, [&](int64_t first, int64_t end, int) {
         for (int64_t index = first; index < end; ++index) {
           const int64_t column = index % strips * kStrip;
           const float* source = frame.input(0) + index / strips * count * pitch + column;
           float* target = frame.output() + index / strips * width + column;
-          if (pitch == 1) {
+          const PixelPatch patch{source, count / band, band * pitch, band, pitch, std::min(kStrip, width - column)};
+          if (takes_max) {
+            kernels_.patch_max(patch, target);
+          } else if (pitch == 1) {
             *target = kernels_.sum(source, count) * scale;
           } else {
-            kernels_.patch_sum({source, count / band, band * pitch, band, pitch, std::min(kStrip, width - column)},
-                               scale, target);
+            kernels_.patch_sum(patch, scale, target);
           }
         }
       });
@@ -55,10 +59,12 @@ class Reduce final : public Kernel {
   }
 
  private:
+  bool is_max() const { return operation_.is("GlobalMaxPool") || operation_.is("ReduceMax"); }
+
   /// The first reduced axis and the one after the last; nothing if there are gaps, or no axes are named.
   std::optional<std::pair<size_t, size_t>> reduced_run(Inputs inputs) const {
     const size_t rank = inputs[0].rank();
-    if (operation_.is("GlobalAveragePool"))
+    if (operation_.is("GlobalAveragePool") || operation_.is("GlobalMaxPool"))
       return rank > 2 ? std::optional(std::pair<size_t, size_t>(2, rank)) : std::nullopt;
     const Operand* given = optional_operand(inputs, 1);
     const std::span<const int64_t> attribute = operation_.get_ints("axes");
@@ -86,7 +92,8 @@ class Reduce final : public Kernel {
 KernelPtr lower_reduce(const Node& node, const Lowering& lowering) {
   const Operation& op = node.operation;
   const bool is_sum = op.is("GlobalAveragePool") || op.is("ReduceMean") || op.is("ReduceSum");
-  return is_sum && may_be_float(node.input(0)) ? std::make_shared<Reduce>(op, lowering.kernels) : nullptr;
+  const bool is_max = op.is("GlobalMaxPool") || op.is("ReduceMax");
+  return (is_sum || is_max) && may_be_float(node.input(0)) ? std::make_shared<Reduce>(op, lowering.kernels) : nullptr;
 }
 
 }  // namespace tenspeed::cpu

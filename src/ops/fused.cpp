@@ -93,7 +93,7 @@ bool is_elementwise(const Node& node) {
     const std::optional<float> exponent = scalar_input(node, 1);
     return exponent == 2.0F || exponent == 3.0F;
   }
-  return is_one_of({"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Erf"}) || activation_of(node).has_value();
+  return is_one_of({"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Erf", "Sin", "Cos"}) || activation_of(node).has_value();
 }
 
 }  // namespace tenspeed::fused

@@ -175,6 +175,14 @@ TEST(Conv, DilatedFarIntoThePadding) {
   }
 }
 
+TEST(Conv, WinogradAlongOneAxis) {
+  expect_like_plain("conv_winograd_line", 18, [](ModelBuilder& m) {
+    Ints kernel(m.between(1, 2), 1);
+    kernel[m.between(0, std::ssize(kernel) - 1)] = m.one_of({3, 5, 6, 11});
+    add_conv(m, {m.between(64, 80), m.between(64, 90), kernel, 1, 1, 3, kernel.size() == 1 ? 300 : 12});
+  });
+}
+
 TEST(Conv, WinogradOnSmallMaps) {
   expect_like_plain("conv_winograd2", 20, [](ModelBuilder& m) {
     add_conv(m, {.inputs = m.between(60, 100), .outputs = m.between(60, 140), .kernel = {3, 3}, .most_extra = 8});

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -49,7 +50,8 @@ TEST(Elementwise, FunctionsAreAccurateEverywhereAndKeepSpecialValues) {
   std::vector<float> values{0, -0.0F, INFINITY, -INFINITY, NAN, kLargest, -kLargest, 88.7F, 88.8F, -100, 1e-30F};
   for (int i = -1500; i < 450; ++i)
     values.push_back((i % 2 == 0 ? 1.0F : -1.0F) * std::exp(static_cast<float>(i) / 100));
-  for (const std::string type : {"Exp", "Erf", "Tanh", "Sigmoid", "Gelu", "Relu", "HardSwish", "Sqrt", "Reciprocal"}) {
+  for (const std::string type :
+       {"Exp", "Erf", "Tanh", "Sigmoid", "Gelu", "Relu", "HardSwish", "Sqrt", "Reciprocal", "Sin", "Cos"}) {
     ModelBuilder model;
     model.output(model.op(type, {model.input(Tensor::of<float>({std::ssize(values)}, values))}));
     const Tensor expected = model.open(plain_options()).run(model.feed())[0].tensor();
@@ -66,6 +68,20 @@ TEST(Elementwise, FunctionsAreAccurateEverywhereAndKeepSpecialValues) {
       }
     }
   }
+}
+
+TEST(Masks, ComparisonsCastsAndChoices) {
+  expect_like_plain("masks", 90, [](ModelBuilder& m) {
+    const Shape shape = any_shape(m);
+    const auto cast = [&](Edge* x, DType dtype) { return m.op("Cast", {x}, {{"to", static_cast<int64_t>(dtype)}}); };
+    const DType dtype = std::array{DType::Float32, DType::Int32, DType::Int64}[m.between(0, 2)];
+    const auto operand = [&] { return cast(m.op("Floor", {broadcast_operand(m, shape)}), dtype); };
+    const char* const comparisons[] = {"Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"};
+    Edge* x = cast(m.op("Floor", {strided_input(m, shape)}), dtype);
+    Edge* mask = m.op(comparisons[m.between(0, 4)], m.coin() ? std::vector{x, operand()} : std::vector{operand(), x});
+    m.output(cast(mask, DType::Float32));
+    m.output(m.op("Where", {mask, broadcast_operand(m, shape), m.op("Sqrt", {strided_input(m, shape)})}));
+  });
 }
 
 TEST(Copy, AnyStridesAndElementSize) {

@@ -84,16 +84,16 @@ TEST(Pool, AnyWindow) {
 }
 
 TEST(Reduce, AnyAxesAndLayout) {
-  expect_like_plain("reduce", 60, [](ModelBuilder& m) {
+  expect_like_plain("reduce", 100, [](ModelBuilder& m) {
     const Shape shape = any_image(m);
     Edge* x =
         m.coin() ? strided_input(m, shape)
                  : m.op("Transpose", {m.input({shape[0], shape[2], shape[3], shape[1]})}, {{"perm", Ints{0, 3, 1, 2}}});
     const Ints axes[] = {{-1}, {1}, {2, 3}, {3, 2}, {0, 1}, {1, 3}, {2}, {0, 1, 2, 3}};
-    const int64_t kind = m.between(0, 2);
-    m.output(kind == 0 ? m.op("GlobalAveragePool", {x})
-                       : m.op(kind == 1 ? "ReduceMean" : "ReduceSum", {x, m.ints(axes[m.between(0, 7)])},
-                              {{"keepdims", m.between(0, 1)}}));
+    const int64_t kind = m.between(0, 4);
+    const char* const types[] = {"GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "ReduceMax"};
+    m.output(kind < 2 ? m.op(types[kind], {x})
+                      : m.op(types[kind], {x, m.ints(axes[m.between(0, 7)])}, {{"keepdims", m.between(0, 1)}}));
   });
 }
 

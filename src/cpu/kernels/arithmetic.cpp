@@ -26,6 +26,22 @@ HWY_INLINE void zip(const float* a, int64_t a_step, const float* b, int64_t b_st
   }
 }
 
+/// Large angles, which are rare, pass through the vectors unchanged and then go to the C library.
+template <bool kIsCosine>
+HWY_NOINLINE void wave(const float* x, float* y, int64_t count) {
+  Vector largest = zero();
+  map(x, y, count, [&](auto angle) TENSPEED_INLINE_LAMBDA {
+    const auto size = abs(angle);
+    TENSPEED_UNROLL
+    for (const Vector& vector : size.at) largest = hn::IfThenElse(vector > largest, vector, largest);
+    return if_less(size, kMostWaveAngle, sine_or_cosine<kIsCosine>(angle), angle);
+  });
+  if (hn::AllTrue(kFloats, largest < splat(kMostWaveAngle))) return;
+  for (int64_t i = 0; i < count; ++i) {
+    if (__builtin_fabsf(y[i]) >= kMostWaveAngle) y[i] = kIsCosine ? __builtin_cosf(y[i]) : __builtin_sinf(y[i]);
+  }
+}
+
 }  // namespace
 
 void unary(UnaryOp op, const float* x, float* y, int64_t count) {
@@ -46,6 +62,10 @@ void unary(UnaryOp op, const float* x, float* y, int64_t count) {
       return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return v * v; });
     case UnaryOp::Cube:
       return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return v * v * v; });
+    case UnaryOp::Sin:
+      return wave<false>(x, y, count);
+    case UnaryOp::Cos:
+      return wave<true>(x, y, count);
   }
 }
 

@@ -109,7 +109,7 @@ struct Winograd {
                            const Epilogue& epilogue, int64_t residual_row_step);
 };
 
-enum class UnaryOp : uint8_t { Neg, Abs, Sqrt, Reciprocal, Exp, Erf, Square, Cube };
+enum class UnaryOp : uint8_t { Neg, Abs, Sqrt, Reciprocal, Exp, Erf, Square, Cube, Sin, Cos };
 enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max };
 
 /// `softmax(where(keep, x * scale, fill) + mask)` of each row.

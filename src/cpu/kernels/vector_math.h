@@ -106,6 +106,26 @@ HWY_INLINE V gelu_tanh(V x) {
   return gated(x, x * polynomial(x * x, kFactor, kFactor * 0.044715F));
 }
 
+constexpr float kMostWaveAngle = 4096;
+
+/// For angles below `kMostWaveAngle`.
+template <bool kIsCosine, class V>
+HWY_INLINE V sine_or_cosine(V x) {
+  const auto rounded = [](V value) TENSPEED_INLINE_LAMBDA { return (value + kRoundingShift) - kRoundingShift; };
+  constexpr float kPhase = kIsCosine ? 0.5F : 0;
+  const V half_turns = rounded(multiply_add(x, 0.318309886F, kPhase));
+  // The distance from the nearest zero. Pi comes in parts so short that all products but the last are exact.
+  const V zero_at = half_turns - kPhase;
+  V rest = multiply_add(zero_at, -3.140625F, x);
+  rest = multiply_add(zero_at, -9.67502593994e-4F, rest);
+  rest = multiply_add(zero_at, -1.5099067241e-07F, rest);
+  rest = multiply_add(zero_at, -5.12656584e-12F, rest);
+  const V turns = half_turns * 0.5F;
+  const V sign = multiply_add(abs(turns - rounded(turns)), -4, 1);
+  return sign * rest *
+         polynomial(rest * rest, 1.0F, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880, -1.0F / 39916800);
+}
+
 /// Calls `use(function)` with the activation as a function of a batch.
 template <class Use>
 HWY_INLINE void with_activation(const Activation& activation, const Use& use) {
