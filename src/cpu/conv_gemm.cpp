@@ -107,6 +107,13 @@ class GemmConv final : public ConvAlgorithm {
         const GemmTiling::Task task = tiling.task(index);
         const float** rows = pointers.in(data.workspace, thread);
         if (!is_pointwise) finder.find(data.input, zeros.in(data.workspace), task.row, task.rows, rows);
+        // The groups share out the fetching of the next task's input.
+        const bool is_followed_by_next_rows = !is_pointwise && groups_in_task == filter_.groups &&
+                                              whole.rows > whole.columns && task.column + task.columns == whole.columns;
+        const int64_t next_first = is_followed_by_next_rows ? finder.reach(task.row + task.rows) : 0;
+        const int64_t next_end =
+            is_followed_by_next_rows ? finder.reach(std::min(task.row + 2 * task.rows, whole.rows)) : 0;
+        const int64_t next_count = (next_end - next_first) / groups_in_task;
         for (int64_t group = task.batch * groups_in_task; group < (task.batch + 1) * groups_in_task; ++group) {
           GemmBlock product = whole;
           product.a_offset = group * filter_.group_inputs;
@@ -116,11 +123,10 @@ class GemmConv final : public ConvAlgorithm {
           product.c = data.output + group * whole.columns;
           product.epilogue = shifted(data.epilogue, 0, group * whole.columns);
           product = part_of(kernels_, product, task);
-          if (!is_pointwise && filter_.groups == 1 && whole.rows > whole.columns &&
-              task.column + task.columns == whole.columns) {
-            const int64_t from = finder.reach(task.row + task.rows);
-            product.next_a = data.input + from;
-            product.next_a_count = finder.reach(std::min(task.row + 2 * task.rows, whole.rows)) - from;
+          if (group + 1 < filter_.groups && groups_in_task > 1) product.next_b = product.b + group_size;
+          if (next_count > 0) {
+            product.next_a = data.input + next_first + group * next_count;
+            product.next_a_count = next_count;
           }
           skips_padding ? inside.multiply(kernels_, product, task.row)
                         : packing.multiply(kernels_, product, task, data.workspace, thread);
