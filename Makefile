@@ -3,19 +3,21 @@
 SYSTEM_PYTHON ?= python3
 PYTHON := .venv/bin/python
 BUILD := build/release
+MINUTES ?= 20
 WITH_TENSPEED := PYTHONPATH=$(CURDIR)/$(BUILD)/python
 CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp')
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
                   libcli11-dev libxxhash-dev libre2-dev libstb-dev libgtest-dev libgmock-dev
 LINT_PACKAGES := git clang-format clang-tidy
+SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 EMULATION_PACKAGES := bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso busybox-static
 
 # With these, checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
-.PHONY: help setup build test test-all test-avx512 lint format demo bench configure module build-packages lint-packages
+.PHONY: help setup build test test-all test-avx512 fuzz lint format demo bench configure module build-packages lint-packages
 # Ninja is parallel already, and two installers at once would fight over their locks.
 .NOTPARALLEL:
 
@@ -33,6 +35,7 @@ test: .venv/test.stamp build ## Run the C++ tests and the quick Python tests
 
 test-all: test .venv/bench.stamp ## Also run the slow tests, and the C++ tests under the sanitizers
 	$(WITH_TENSPEED) $(PYTHON) -m pytest -m slow
+	@scripts/install-packages $(SANITIZER_PACKAGES)
 	cmake --workflow --preset asan
 	cmake --workflow --preset tsan
 
@@ -40,6 +43,14 @@ test-avx512: configure ## Test the AVX-512 kernels in an emulator, slowly; ARGS 
 	@scripts/install-packages $(EMULATION_PACKAGES)
 	cmake --build --preset release --target cpu_tests
 	scripts/test-avx512 $(BUILD) $(ARGS)
+
+fuzz: .venv/test.stamp module ## Fuzz the readers, then loading and running, for MINUTES=20 each under the sanitizers
+	@scripts/install-packages $(SANITIZER_PACKAGES)
+	cmake --preset asan --log-level=WARNING
+	cmake --build --preset asan --target fuzz_readers fuzz_models
+	$(WITH_TENSPEED) $(PYTHON) tests/fuzz/fuzz_seeds.py build/asan/corpus
+	scripts/fuzz readers $(MINUTES) $(ARGS)
+	scripts/fuzz models $(MINUTES) $(ARGS)
 
 lint: lint-packages .venv/lint.stamp configure ## Check format, style and types; TIDY=all gives clang-tidy every file, not only changed ones
 	@echo clang-format --dry-run --Werror; clang-format --dry-run --Werror $(wildcard $(CXX_FILES))

@@ -96,7 +96,8 @@ class Conv final : public Kernel {
 
 KernelPtr lower_conv(const Node& node, const Lowering& lowering) {
   if (!node.operation.is("Conv") && !fused::is(node.operation, fused::kConv)) return nullptr;
-  if (!may_be_float(node.input(0)) || !may_be_float(node.input(1))) return nullptr;
+  if (!may_be_float(node.input(0)) || !may_be_float(node.input(1)) || !has_moderate_window(node.operation))
+    return nullptr;
   return std::make_shared<Conv>(node, lowering);
 }
 

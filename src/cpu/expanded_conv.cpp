@@ -134,7 +134,7 @@ class ExpandedConv final : public Kernel {
 }  // namespace
 
 KernelPtr lower_expanded_conv(const Node& node, const Lowering& lowering) {
-  if (!fused::is(node.operation, fused::kExpandedConv)) return nullptr;
+  if (!fused::is(node.operation, fused::kExpandedConv) || !has_moderate_window(node.operation)) return nullptr;
   return std::make_shared<ExpandedConv>(node, lowering);
 }
 

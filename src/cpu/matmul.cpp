@@ -182,7 +182,7 @@ KernelPtr lower_matmul(const Node& node, const Lowering& lowering) {
   if (!is_fused && !node.operation.is("MatMul") && !is_plain_gemm(node)) return nullptr;
   if (!may_be_float(node.input(0)) || !may_be_float(node.input(1))) return nullptr;
   const ConstantPtr& weights = node.input(1)->constant();
-  if (weights && weights->shape().size() == 2 && has_row_for_bias(node, weights->shape())) {
+  if (weights && weights->shape().size() == 2 && weights->size() > 0 && has_row_for_bias(node, weights->shape())) {
     return std::make_shared<PackedMatMul>(node, lowering);
   }
   return is_fused ? nullptr : std::make_shared<BatchedMatMul>(node, lowering.kernels);

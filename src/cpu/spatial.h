@@ -17,6 +17,17 @@ inline Window with_rank(Window window, size_t rank) {
   return window;
 }
 
+/// The tuned convolutions multiply these by sizes and pitches, which absurd ones would overflow.
+inline bool has_moderate_window(const Operation& operation) {
+  constexpr int64_t kLargest = int64_t{1} << 16;
+  for (const std::string_view name : {"strides", "dilations", "pads"}) {
+    for (const int64_t value : operation.get_ints(name)) {
+      if (value > kLargest) return false;
+    }
+  }
+  return true;
+}
+
 inline int64_t pixel_pitch(const Operand& operand) { return tenspeed::pixel_pitch(operand.shape, operand.strides); }
 
 }  // namespace tenspeed::cpu

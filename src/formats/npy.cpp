@@ -194,14 +194,17 @@ void write_strings(const Tensor& tensor, OutputFile& file) {
 
 }  // namespace
 
+Tensor decode_npy(std::string_view bytes) {
+  const Header header = take_header(bytes);
+  Tensor tensor = decode_elements(bytes, header);
+  if (header.fortran_order && tensor.size() > 1) return from_fortran_order(tensor);
+  return tensor;
+}
+
 Tensor read_npy(const std::string& path) {
   const MappedFile file(path);
   try {
-    std::string_view bytes = file.bytes();
-    const Header header = take_header(bytes);
-    Tensor tensor = decode_elements(bytes, header);
-    if (header.fortran_order && tensor.size() > 1) return from_fortran_order(tensor);
-    return tensor;
+    return decode_npy(file.bytes());
   } catch (...) {
     rethrow_at(path);
   }

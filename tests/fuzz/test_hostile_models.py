@@ -136,3 +136,8 @@ def test_an_endless_loop_of_constants_loads_and_can_be_stopped(nodes, level):
     threading.Timer(0.02, setattr, [options, "terminate", True]).start()
     with pytest.raises(Exception, match="terminate"):
         opened.run(None, {}, options)
+
+
+def test_empty_weights_with_countless_columns():
+    for y in answers("y = MatMul(x, w)", x=empty(0, 0), w=empty(0, HUGE)):
+        assert y.shape == (0, HUGE)

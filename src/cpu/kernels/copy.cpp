@@ -4,9 +4,10 @@ namespace tenspeed::cpu::TENSPEED_ISA {
 namespace {
 
 // Packing reads weights where they lie in the file, so nothing here assumes any alignment.
-using Word = uint32_t __attribute__((aligned(1), may_alias));
-using Quad = uint32_t __attribute__((vector_size(16), aligned(1), may_alias));
-using Chunk = uint32_t __attribute__((vector_size(kLanes < 4 ? 16 : kLanes * 4), aligned(1), may_alias));
+// Clang drops the alignment from a `using`.
+typedef uint32_t Word __attribute__((aligned(1), may_alias));
+typedef uint32_t Quad __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint32_t Chunk __attribute__((vector_size(kLanes < 4 ? 16 : kLanes * 4), aligned(1), may_alias));
 constexpr int64_t kChunkWords = sizeof(Chunk) / sizeof(Word);
 
 HWY_INLINE void copy_run(const Word* source, Word* target, int64_t count) {

@@ -3,7 +3,7 @@
 namespace tenspeed::cpu::TENSPEED_ISA {
 
 void pack_rows(const GemmBlock& block, float* target) {
-  using Run = float __attribute__((vector_size(kPackedRun * sizeof(float)), aligned(4), may_alias));
+  typedef float Run __attribute__((vector_size(kPackedRun * sizeof(float)), aligned(4), may_alias));
   auto* to = reinterpret_cast<Run*>(target);
   for_each_tile_of_rows(block, [&, depth = block.depth](const float* const* sources, int64_t rows) {
     for (int64_t k = 0; k < depth; k += kPackedRun, to += rows) {

@@ -1,6 +1,7 @@
 #include "ops/support/image.h"
 
 #include "core/check.h"
+#include "core/memory_limit.h"
 
 #ifdef TENSPEED_WITH_IMAGES
 
@@ -92,6 +93,8 @@ Tensor decode_image(std::span<const uint8_t> file) {
   // A BMP that is stored from the top down has a negative height.
   require(std::abs(int64_t{width} * height) <= kMostPixels, "an image may have {} pixels, got {} by {}", kMostPixels,
           width, height);
+  constexpr size_t kWorkingBytesOfAPixel = 16;
+  require_memory(std::abs(int64_t{width} * height), kWorkingBytesOfAPixel);
   const std::shared_ptr<uint8_t> pixels(stbi_load_from_memory(file.data(), size, &width, &height, &channels, 3),
                                         stbi_image_free);
   if (!pixels) return {DType::UInt8, {0, 0, 3}};
