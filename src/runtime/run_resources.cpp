@@ -17,6 +17,11 @@ size_t size_class(size_t bytes) {
                   static_cast<int64_t>(std::max<size_t>(std::bit_floor(bytes) / 4, kAlignment)));
 }
 
+/// Holds the block, but counts its own users, so that an output with one user is known to be the caller's alone.
+std::shared_ptr<void> handle_to(const std::shared_ptr<void>& block) {
+  return {block.get(), [block](void* /*data*/) {}};
+}
+
 }  // namespace
 
 RunResources::RunResources(const PlanOptions& plan_options)
@@ -24,6 +29,8 @@ RunResources::RunResources(const PlanOptions& plan_options)
   for (size_t i = 0; i < memories_.size(); ++i) {
     if (Device* device = plan_options.memories[i].device) memories_[i].stream = device->create_stream();
   }
+  constexpr size_t kUsualLargeOutputs = 8;
+  for (std::vector<Block>& blocks : outputs_) blocks.reserve(kUsualLargeOutputs);
 }
 
 void RunResources::synchronize() const {
@@ -60,9 +67,9 @@ std::shared_ptr<void> RunResources::allocate_output(MemoryId memory, size_t byte
     if (fit == earlier.end()) continue;
     outputs_[0].push_back(*fit);
     earlier.erase(fit);
-    return outputs_[0].back().data;
+    return handle_to(outputs_[0].back().data);
   }
-  return outputs_[0].emplace_back(Block{allocate(memory, bytes), bytes}).data;
+  return handle_to(outputs_[0].emplace_back(Block{allocate(memory, bytes), bytes}).data);
 }
 
 void RunResources::age_outputs() {

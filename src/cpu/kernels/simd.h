@@ -59,7 +59,8 @@ struct Partial {
   int64_t count;
 
   HWY_INLINE Vector load(const float* from) const {
-#if HWY_ARCH_X86
+// Elsewhere, Highway loads the whole vector and then masks it.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
 #else
     float lanes[kLanes] = {};
