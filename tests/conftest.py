@@ -1,6 +1,10 @@
+import os
 from pathlib import Path
 
 import pytest
+
+# ONNX Runtime, the peer in many tests, would report its use over the network.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 pytest.register_assert_rewrite("support")
 

@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -6,8 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 # The build leaves an importable package here: the native module, and links to the Python sources.
 set(package ${PROJECT_BINARY_DIR}/python/tenspeed)
 
-nanobind_add_module(tenspeed_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS arrays.cpp module.cpp python_session.cpp
-                    text.cpp values.cpp)
+file(GLOB native_sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(tenspeed_python STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${native_sources})
 target_link_libraries(tenspeed_python PRIVATE tenspeed_session Python::NumPy)
 set_target_properties(tenspeed_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 if(LINUX)

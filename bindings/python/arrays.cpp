@@ -4,6 +4,7 @@
 #include <numpy/arrayobject.h>
 
 #include <optional>
+#include <utility>
 
 #include "core/check.h"
 
@@ -68,8 +69,7 @@ Tensor strings_from_array(nb::handle array, Shape shape) {
   for (std::string& element : tensor.span<std::string>()) {
     PyObject* object = *next++;
     if (!object) object = Py_None;
-    require(PyUnicode_Check(object) || PyBytes_Check(object), "got an array of objects, one of them {}",
-            class_name(object));
+    require_class(PyUnicode_Check(object) || PyBytes_Check(object), "got an array of objects, one of them {}", object);
     element = from_text(object);
   }
   return tensor;
@@ -101,7 +101,7 @@ nb::object array_from_strings(const Tensor& tensor) {
   nb::object array = new_array(tensor, nullptr);
   auto** slot = static_cast<PyObject**>(PyArray_DATA(as_array(array)));
   for (const std::string& element : tensor.span<std::string>()) {
-    Py_XSETREF(*slot, to_text(element).release().ptr());
+    Py_XDECREF(std::exchange(*slot, to_text(element).release().ptr()));
     ++slot;
   }
   return array;
@@ -134,6 +134,25 @@ Tensor tensor_from_array(nb::handle array, Borrowed& borrowed) {
     extend_signs(tensor);
   }
   return tensor;
+}
+
+Tensor writable_tensor(nb::handle array, Borrowed& borrowed) {
+  require_class(is_array(array), "got {}", array);
+  Tensor tensor = tensor_from_array(array, borrowed);
+  require(PyArray_ISWRITEABLE(as_array(array)), "got a read-only one");
+  require(tensor.raw() == PyArray_DATA(as_array(array)), "got one of {} that would have to be copied", tensor.dtype());
+  return tensor;
+}
+
+nb::object array_at(uintptr_t address, int64_t onnx_type, const nb::tuple& sizes) {
+  const std::optional<DType> dtype = dtype_from_onnx(onnx_type);
+  require(dtype && dtype != DType::String && bit_width(*dtype) >= 8,
+          "a buffer must hold numbers of 8 bits or more, got ONNX's type {}", onnx_type);
+  Shape shape;
+  for (const nb::handle size : sizes) shape.push_back(nb::cast<int64_t>(size));
+  Tensor tensor = Tensor::borrow(*dtype, shape, reinterpret_cast<void*>(address));
+  require(address != 0 || tensor.size() == 0, "expected the address of {}, got 0", tensor);
+  return new_array(tensor, tensor.raw());
 }
 
 nb::object array_from_tensor(Tensor tensor) {

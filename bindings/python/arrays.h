@@ -30,6 +30,10 @@ void import_numpy();
 bool is_array(nb::handle object);
 /// Borrows the array's memory if it is laid out as a tensor's is, and copies it otherwise.
 Tensor tensor_from_array(nb::handle array, Borrowed& borrowed);
+/// Borrows the array's memory, or throws with a message that starts with "got".
+Tensor writable_tensor(nb::handle array, Borrowed& borrowed);
+/// An array on memory that the caller keeps alive.
+nb::object array_at(uintptr_t address, int64_t onnx_type, const nb::tuple& sizes);
 /// A writable array that takes over the tensor's memory.
 nb::object array_from_tensor(Tensor tensor);
 

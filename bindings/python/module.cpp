@@ -1,6 +1,9 @@
 // tenspeed._native, which the Python package wraps. _native.pyi describes it.
 
+#include "dlpack.h"
+#include "ops/support/random_seed.h"
 #include "python_session.h"
+#include "session_options.h"
 
 namespace tenspeed::python {
 namespace {
@@ -31,16 +34,9 @@ void translate_error(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const nb::object type =
-        nb::module_::import_("tenspeed.capi.onnxruntime_pybind11_state").attr(exception_name(error.code()));
+    const nb::object type = nb::module_::import_("tenspeed._errors").attr(exception_name(error.code()));
     PyErr_SetObject(type.ptr(), to_message(error.what()).ptr());
   }
-}
-
-std::map<std::string, std::string> to_string_map(nb::handle dict) {
-  std::map<std::string, std::string> map;
-  for (const auto [key, value] : nb::cast<nb::dict>(dict)) map[from_text(key)] = from_text(value);
-  return map;
 }
 
 nb::list to_list(const std::vector<std::string>& names) {
@@ -86,30 +82,17 @@ nb::dict describe(const ModelMetadata& metadata) {
   return fields;
 }
 
-void construct_session(PythonSession* self, const nb::bytes& source, bool is_path, int level, int threads,
-                       int log_severity, const nb::bytes& optimized_model_path, const nb::list& providers,
-                       const nb::dict& config, bool enable_profiling, const nb::bytes& profile_file_prefix) {
-  SessionOptions options{.level = static_cast<OptimizationLevel>(level),
-                         .threads = threads,
-                         .log_severity = log_severity,
-                         .optimized_model_path = from_text(optimized_model_path),
-                         .config = to_string_map(config),
-                         .enable_profiling = enable_profiling,
-                         .profile_file_prefix = from_text(profile_file_prefix)};
-  for (const nb::handle choice : providers) {
-    options.providers.push_back({from_text(nb::object(choice[0])), to_string_map(nb::object(choice[1]))});
-  }
-  new (self) PythonSession(source, is_path, options);
+void construct_session(PythonSession* self, const nb::bytes& source, bool is_path, const nb::dict& settings) {
+  new (self) PythonSession(source, is_path, read_session_options(settings));
 }
 
 void bind_session(nb::module_& module) {
   using nb::arg;
   using Self = const PythonSession&;
   nb::class_<PythonSession>(module, "Session")
-      .def("__init__", construct_session, arg("source"), arg("is_path"), arg("level"), arg("threads"),
-           arg("log_severity"), arg("optimized_model_path"), arg("providers"), arg("config"), arg("enable_profiling"),
-           arg("profile_file_prefix"))
+      .def("__init__", construct_session)
       .def("run", &PythonSession::run, arg().none(), arg().none(), arg().none())
+      .def("run_into", &PythonSession::run_into, arg(), arg(), arg().none())
       .def("inputs", [](Self self) { return describe(self.session().inputs()); })
       .def("outputs", [](Self self) { return describe(self.session().outputs()); })
       .def("overridable_initializers", [](Self self) { return describe(self.session().overridable_initializers()); })
@@ -140,5 +123,9 @@ NB_MODULE(_native, module) {
   bind_run_options(module);
   bind_session(module);
   module.def("available_providers", [] { return to_list(tenspeed::available_providers()); });
+  module.def("array_at", array_at);
+  module.def("array_from_dlpack", array_from_dlpack);
+  module.def("array_to_dlpack", array_to_dlpack);
+  module.def("set_seed", tenspeed::set_random_seed);
   module.def("version", [] { return to_text(tenspeed::version()); });
 }

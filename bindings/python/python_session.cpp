@@ -67,6 +67,14 @@ Value read_input(const Port& port, nb::handle object, Borrowed& borrowed) {
   }
 }
 
+Value read_bound_output(std::string_view name, nb::handle array, Borrowed& borrowed) {
+  try {
+    return array.is_none() ? Value() : writable_tensor(array, borrowed);
+  } catch (const Error& error) {
+    fail(error.code(), "output '{}' must be bound to a writable, aligned array of numbers, {}", name, error.what());
+  }
+}
+
 }  // namespace
 
 PythonSession::PythonSession(const nb::bytes& source, bool is_path, const SessionOptions& options)
@@ -90,8 +98,29 @@ nb::object PythonSession::run(nb::handle output_names, nb::handle input_feed, co
   nb::object results = checked(PyList_New(std::ssize(outputs)));
   Py_ssize_t position = 0;
   for (const Value& output : outputs) {
-    PyList_SET_ITEM(results.ptr(), position, value_to_python(output).release().ptr());
+    PyList_SetItem(results.ptr(), position, value_to_python(output).release().ptr());
     ++position;
+  }
+  return results;
+}
+
+nb::list PythonSession::run_into(nb::handle input_feed, const nb::dict& outputs, const RunOptions* options) const {
+  Borrowed borrowed;
+  UnknownNames unknown;
+  const std::vector<Feed> feeds = read_feeds(input_feed, borrowed, unknown);
+  std::vector<Fetch> fetches;
+  nb::list results;
+  for (const auto [name, array] : outputs) {
+    const std::string_view view = output_name(name, unknown);
+    fetches.push_back({view, read_bound_output(view, array, borrowed)});
+    results.append(array);
+  }
+  {
+    const ReleasedGil released;
+    session_.run_into(feeds, fetches, options);
+  }
+  for (size_t i = 0; i < fetches.size(); ++i) {
+    if (results[i].is_none()) results[i] = value_to_python(fetches[i].value);
   }
   return results;
 }
@@ -133,12 +162,13 @@ SmallVector<std::string_view, 8> PythonSession::read_output_names(nb::handle nam
     throw nb::type_error(format("output_names must be a list of names or None, got {}", class_name(names)).c_str());
   }
   const nb::object list = checked(PySequence_Fast(names.ptr(), "output_names must be a list of names or None"));
-  for (Py_ssize_t i = 0; i < PySequence_Fast_GET_SIZE(list.ptr()); ++i) {
-    const nb::object name = nb::borrow(PySequence_Fast_GET_ITEM(list.ptr(), i));
-    const std::optional<size_t> position = find_position(output_positions_, name);
-    views.push_back(position ? session_.outputs()[*position].name : unknown.emplace_front(from_text(name)));
-  }
+  for (const nb::handle name : list) views.push_back(output_name(name, unknown));
   return views;
+}
+
+std::string_view PythonSession::output_name(nb::handle name, UnknownNames& unknown) const {
+  const std::optional<size_t> position = find_position(output_positions_, name);
+  return position ? session_.outputs()[*position].name : unknown.emplace_front(from_text(name));
 }
 
 // ONNX Runtime raises ValueError for this one mistake, and InvalidArgument for the others.

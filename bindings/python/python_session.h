@@ -15,6 +15,8 @@ class PythonSession {
 
   const Session& session() const { return session_; }
   nb::object run(nb::handle output_names, nb::handle input_feed, const RunOptions* options) const;
+  /// `outputs` has an array to write to, or None, for each wanted name. The result has the same arrays, or new values.
+  nb::list run_into(nb::handle input_feed, const nb::dict& outputs, const RunOptions* options) const;
   nb::bytes end_profiling() const;
 
  private:
@@ -23,6 +25,7 @@ class PythonSession {
 
   std::vector<Feed> read_feeds(nb::handle input_feed, Borrowed& borrowed, UnknownNames& unknown) const;
   SmallVector<std::string_view, 8> read_output_names(nb::handle names, UnknownNames& unknown) const;
+  std::string_view output_name(nb::handle name, UnknownNames& unknown) const;
   [[noreturn]] void throw_missing_inputs(const std::vector<Feed>& feeds) const;
 
   Session session_;

@@ -15,10 +15,10 @@ nb::object to_message(std::string_view bytes) {
 std::string from_text(nb::handle text) {
   nb::object bytes = nb::borrow(text);
   if (PyUnicode_Check(text.ptr())) bytes = checked(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
-  require(PyBytes_Check(bytes.ptr()), "got {} where a string belongs", class_name(text));
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+  require_class(PyBytes_Check(bytes.ptr()), "got {} where a string belongs", text);
+  return {PyBytes_AsString(bytes.ptr()), static_cast<size_t>(PyBytes_Size(bytes.ptr()))};
 }
 
-std::string_view class_name(nb::handle object) { return Py_TYPE(object.ptr())->tp_name; }
+std::string class_name(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 }  // namespace tenspeed::python

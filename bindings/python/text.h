@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/check.h"
+
 namespace tenspeed::python {
 
 namespace nb = nanobind;
@@ -23,6 +25,10 @@ nb::object to_message(std::string_view bytes);
 std::string from_text(nb::handle text);
 
 /// The name of the object's type, for errors.
-std::string_view class_name(nb::handle object);
+std::string class_name(nb::handle object);
+/// As `require`, with the name of the object's type for the one argument.
+inline void require_class(bool condition, std::string_view pattern, nb::handle object) {
+  if (!condition) fail(ErrorCode::InvalidArgument, pattern, class_name(object));
+}
 
 }  // namespace tenspeed::python

@@ -24,7 +24,7 @@ Tensor tensor_from_python(nb::handle object, DType dtype, Borrowed& borrowed) {
 
 // The recursion is as deep as the declared type, whatever the object holds.
 Value sequence_from_python(nb::handle object, const DeclaredType& item_type, Borrowed& borrowed) {
-  require(PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()), "got {} instead of a list", class_name(object));
+  require_class(PyList_Check(object.ptr()) || PyTuple_Check(object.ptr()), "got {} instead of a list", object);
   std::vector<Value> items;
   for (const nb::handle item : object) items.push_back(value_from_python(item, item_type, borrowed));
   DType dtype = item_type.kind == DeclaredType::Kind::Tensor ? item_type.dtype : DType::Undefined;
@@ -37,7 +37,7 @@ Value sequence_from_python(nb::handle object, const DeclaredType& item_type, Bor
 }
 
 Value map_from_python(nb::handle object, const DeclaredType& type, Borrowed& borrowed) {
-  require(PyDict_Check(object.ptr()), "got {} instead of a dict", class_name(object));
+  require_class(PyDict_Check(object.ptr()), "got {} instead of a dict", object);
   Tensor keys = tensor_from_python(checked(PyDict_Keys(object.ptr())), type.dtype, borrowed);
   Tensor values = tensor_from_python(checked(PyDict_Values(object.ptr())), element_of(type).dtype, borrowed);
   require(keys.rank() == 1 && values.rank() == 1, "got a dict whose keys or values are not scalars");

@@ -3,11 +3,16 @@
 #include <atomic>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "tenspeed/tensor.h"
+
 namespace tenspeed {
+
+class CustomOperator;
 
 /// Cumulative, and numbered as in ONNX Runtime.
 enum class OptimizationLevel { DisableAll = 0, Basic = 1, Extended = 2, Layout = 3, All = 99 };
@@ -23,7 +28,7 @@ struct SessionOptions {
   int threads = 0;
   /// Messages from this severity up go to stderr: 0 verbose, 1 info, 2 warning, 3 error, 4 none.
   int log_severity = 2;
-  /// Where to write the optimised graph as ONNX; empty for nowhere.
+  /// Where to write the optimised graph; empty for nowhere. It is ONNX, unless the path ends in ".ort".
   std::string optimized_model_path;
   /// In order of preference. The CPU comes last if it is not named.
   std::vector<ProviderChoice> providers;
@@ -33,6 +38,17 @@ struct SessionOptions {
   bool enable_profiling = false;
   /// The trace's path is this, then "_", the date and time, and ".json".
   std::string profile_file_prefix = "onnxruntime_profile_";
+  /// Fixed sizes for the inputs' dimensions of these names, or of these denotations.
+  std::map<std::string, int64_t> dimensions_by_name;
+  std::map<std::string, int64_t> dimensions_by_denotation;
+  /// Values that replace the model's initializers of these names. They must not change while the session lives.
+  std::map<std::string, Tensor> initializers;
+  /// The bytes of external data files, by the location that the model gives. They are not needed after loading.
+  std::map<std::string, std::string_view> external_files;
+  /// Operators from outside the engine, as the C API adds them.
+  std::vector<std::shared_ptr<const CustomOperator>> custom_operators;
+  /// If set, gets the messages in place of stderr.
+  std::function<void(int severity, const std::string& message)> on_log;
 };
 
 /// One kernel's share of a run. The text lasts only as long as the callback.

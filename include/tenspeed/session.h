@@ -16,10 +16,17 @@
 
 namespace tenspeed {
 
-/// A value for the input of that name. The run reads it in place and never writes to it.
+/// A value for the input of that name. The run reads it in place, and writes to it only if it is a Fetch too.
 struct Feed {
   std::string_view name;
   Value value;
+};
+
+/// An output of that name. A tensor in `value` is written to, and must have the output's type and shape. It may share
+/// memory with feeds. Any other value is replaced by a new one.
+struct Fetch {
+  std::string_view name;
+  Value value = {};
 };
 
 /// A loaded model. Any number of threads may run it at once. Every failure is an Error, and leaves the session usable.
@@ -47,6 +54,8 @@ class Session {
   std::vector<Value> run(std::span<const Feed> feeds, std::span<const std::string_view> output_names = {},
                          const RunOptions* options = nullptr) const;
   std::vector<Value> run(std::initializer_list<Feed> feeds) const { return run({feeds.begin(), feeds.size()}); }
+  /// Runs with outputs in the caller's memory. After a failure, what that memory holds is unspecified.
+  void run_into(std::span<const Feed> feeds, std::span<Fetch> fetches, const RunOptions* options = nullptr) const;
 
   /// Writes the trace, stops recording and returns the file's path. Returns "" if it is not recording.
   std::string end_profiling() const;

@@ -4,6 +4,9 @@
 
 namespace tenspeed {
 
-void Logger::write(const std::string& message) { std::fprintf(stderr, "tenspeed: %s\n", message.c_str()); }
+void Logger::write(Severity severity, const std::string& message) const {
+  if (sink_) return sink_(static_cast<int>(severity), message);
+  std::fprintf(stderr, "tenspeed: %s\n", message.c_str());
+}
 
 }  // namespace tenspeed

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "core/cpu_count.h"
+#include "core/float_mode.h"
 #include "core/memory.h"
 
 namespace tenspeed::detail {
@@ -50,6 +51,7 @@ class Job {
   }
 
   void work(int thread) {
+    const FloatMode like_the_caller(flushes_denormals_);
     for (int i = 0; i < threads_; ++i) {
       const int share = (thread + i) % threads_;
       const std::atomic_ref next(shares_[share].next);
@@ -71,6 +73,7 @@ class Job {
   int64_t count_;
   TaskFunction function_;
   const void* closure_;
+  bool flushes_denormals_ = FloatMode::flushes_denormals();
   Share shares_[kMostThreads];
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "formats/onnx/external_data.h"
+#include "formats/onnx/overrides.h"
 #include "graph/model.h"
 
 namespace tenspeed {
@@ -19,6 +20,7 @@ struct ModelSource {
   std::shared_ptr<const MappedFile> file;  ///< null for bytes
   std::string_view bytes;
   onnx::ExternalData external_data;
+  onnx::Overrides overrides = {};
 };
 
 /// As in onnx.h, but errors do not start with the origin.

@@ -2,6 +2,8 @@
 
 #include <unordered_map>
 
+#include "ops/custom_kernel.h"
+
 namespace tenspeed {
 namespace {
 
@@ -29,7 +31,8 @@ class SchemaTable : public OpRegistry {
 
 const Schema* find_schema(const Operation& operation) {
   static const SchemaTable table;
-  return table.find(operation);
+  const Schema* custom = custom_schema(operation);
+  return custom != nullptr ? custom : table.find(operation);
 }
 
 const Schema& schema_of(const Operation& operation) {

@@ -29,7 +29,11 @@ void set_buffers_accessible(const Plan& plan, const Plan::Call& call, std::span<
 }  // namespace
 
 Executor::Executor(const Program& program, RunResources& resources, bool outputs_leave)
-    : program_(program), resources_(resources), outputs_leave_(outputs_leave), slots_(program.slots.size()) {}
+    : program_(program),
+      resources_(resources),
+      outputs_leave_(outputs_leave),
+      slots_(program.slots.size()),
+      destinations_(program) {}
 
 const Value& Executor::value_of(SlotId slot) const {
   return program_.slots[slot].is_constant ? *program_.slots[slot].constant : slots_[slot];
@@ -51,10 +55,12 @@ void Executor::run() {
 void Executor::finish() {
   for (const SlotId slot : program_.inputs) slots_[slot] = {};
   for (const SlotId slot : program_.outputs) slots_[slot] = {};
+  destinations_.clear();
 }
 
 void Executor::reset() {
   std::ranges::fill(slots_, Value());
+  destinations_.clear();
   result_memory_.clear();
   step_outputs_.clear();
   state.clear();
@@ -93,6 +99,7 @@ void Executor::locate_buffers(ReadyPlan& ready) {
     arenas.push_back(resources_.arena(static_cast<MemoryId>(memory), plan.arena_bytes[memory]));
   }
   result_memory_.resize(std::max(result_memory_.size(), plan.buffers.size()));
+  if (!destinations_.empty()) destinations_.place_results(plan, result_memory_);
   // Backwards, as a parent comes after its children.
   for (size_t id = plan.buffers.size(); id-- > 0;) {
     const Buffer& buffer = plan.buffers[id];
@@ -101,6 +108,8 @@ void Executor::locate_buffers(ReadyPlan& ready) {
       base = (buffer.parent == kNone ? arenas[buffer.memory] : ready.bases[buffer.parent]) + buffer.offset;
     } else if (buffer.kind == Buffer::Kind::Slot) {
       base = slots_[buffer.slot].tensor().raw();
+    } else if (buffer.kind == Buffer::Kind::Result && result_memory_[id]) {
+      base = result_memory_[id].get();
     } else if (buffer.kind == Buffer::Kind::Result) {
       const bool leaves = outputs_leave_ && program_.slots[buffer.slot].is_output;
       result_memory_[id] = leaves ? resources_.allocate_output(buffer.memory, buffer.bytes)
@@ -188,7 +197,9 @@ void Executor::run_unplanned(size_t position) {
     release_if_done(step.outputs[i], position + 1);
   }
   for (const SlotId slot : step.inputs) {
-    if (slot != kNoSlot) release_if_done(slot, position + 1);
+    if (slot == kNoSlot) continue;
+    destinations_.note_shared(slot);
+    release_if_done(slot, position + 1);
   }
 }
 

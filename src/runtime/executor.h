@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/destinations.h"
 #include "runtime/run_resources.h"
 
 namespace tenspeed {
@@ -18,6 +19,8 @@ class Executor {
 
   size_t input_count() const { return program_.inputs.size(); }
   void set_input(size_t i, Value value) { slots_[program_.inputs[i]] = std::move(value); }
+  /// Once the inputs are set: offers memory for an output, which `output` may then lie in. It must last until `finish`.
+  void offer_destination(size_t i, const Tensor& tensor) { destinations_.add(program_.outputs[i], tensor, slots_); }
   void run();
   /// It may share memory with an input, a constant or another output.
   const Value& output(size_t i) const { return value_of(program_.outputs[i]); }
@@ -50,6 +53,7 @@ class Executor {
   RunResources& resources_;
   bool outputs_leave_;
   std::vector<Value> slots_;
+  Destinations destinations_;
   std::unordered_map<size_t, std::vector<ReadyPlan>> plans_;  // by first step, the most recently used first
   std::unordered_map<size_t, std::vector<Executor>> bodies_;  // by control-flow step
 

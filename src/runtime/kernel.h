@@ -71,6 +71,9 @@ class Kernel {
   virtual Layout output_layout(Inputs /*inputs*/) const { return Layout::Dense; }
   /// Whether the output may take the memory of an input that has the same shape and strides.
   virtual bool works_in_place() const { return false; }
+  /// The input that an output is an update of, as a present cache is of the past one. If the session's caller binds
+  /// both to one tensor, `run` may get the same pointer for them. The kernel must ask for both to be dense.
+  virtual std::optional<size_t> updated_input(size_t /*output*/) const { return std::nullopt; }
   /// For a concatenation that skips the inputs that already lie in their place: the axis.
   virtual std::optional<size_t> concat_axis(Inputs /*inputs*/) const { return std::nullopt; }
 

@@ -38,6 +38,11 @@ Config parse_config(const std::map<std::string, std::string>& entries) {
       config.precision = value == "bf16" ? cpu::Precision::Bf16 : cpu::Precision::Fp32;
     } else if (key == "tenspeed.disable_passes") {
       config.disabled_passes = parse_names(value);
+    } else if (key == "session.set_denormal_as_zero") {
+      config.flushes_denormals = parse_switch(key, value);
+    } else if (key == "session.optimized_model_external_initializers_file_name" ||
+               (key == "ep.context_enable" && parse_switch(key, value))) {
+      fail(ErrorCode::NotImplemented, "config entry '{}' asks for a file that Tenspeed does not write", key);
     } else if (key == kExternalDataEntry) {
       config.external_data_folder = value;
     } else if (key != cache::kFolderEntry && key != cache::kSizeEntry) {

@@ -14,6 +14,7 @@ constexpr const char* kExternalDataEntry = "session.model_external_initializers_
 struct Config {
   bool strict = false;
   bool plain_kernels = false;
+  bool flushes_denormals = false;
   std::string isa;
   cpu::Precision precision = cpu::Precision::Fp32;
   std::vector<std::string> disabled_passes;

@@ -16,6 +16,7 @@
 #include "session/build_id.h"
 #include "session/check_feed.h"
 #include "session/config.h"
+#include "session/custom_operator.h"
 #include "session/providers.h"
 #include "tenspeed/session.h"
 
@@ -33,7 +34,11 @@ int thread_count(int requested) {
 class Loader {
  public:
   Loader(const ModelSource& source, const SessionOptions& options)
-      : source_(source), options_(options), config_(parse_config(options.config)), logger_(options.log_severity) {
+      : source_(source),
+        options_(options),
+        config_(parse_config(options.config)),
+        logger_(options.log_severity, options.on_log) {
+    loaded_.flushes_denormals = config_.flushes_denormals;
     Report& report = loaded_.report;
     report.threads = thread_count(options.threads);
     const cpu::ProviderOptions cpu_options{config_.plain_kernels, config_.isa, report.threads, config_.precision};
@@ -47,7 +52,8 @@ class Loader {
     config["tenspeed.isa"] = loaded_.report.instruction_set;
     config["tenspeed.precision"] = loaded_.report.precision;
     cache::Archive settings;
-    settings.write(std::string(build_id()), options_.level, config);
+    settings.write(std::string(build_id()), options_.level, config, options_.dimensions_by_name,
+                   options_.dimensions_by_denotation);
     for (const ProviderChoice& choice : options_.providers) {
       const auto is_it = [&](const auto& provider) { return provider->name() == choice.name; };
       if (std::any_of(loaded_.providers.begin(), loaded_.providers.end() - 1, is_it)) {
@@ -105,6 +111,7 @@ class Loader {
   Model read_and_optimize() {
     Model model = read_onnx(source_);
     describe(model);
+    attach_custom_operators(*model.graph, options_.custom_operators);
     validate(*model.graph);
     infer_types(*model.graph);
     const bool widens_half = loaded_.providers.size() == 1 && options_.optimized_model_path.empty();
@@ -144,15 +151,28 @@ class Loader {
   LoadedModel loaded_;
 };
 
+/// Empty if the cache can serve.
+std::string why_no_cache(const SessionOptions& options) {
+  if (!options.optimized_model_path.empty())
+    return "saving the optimised model needs weights that the cache does not keep";
+  if (!options.initializers.empty() || !options.external_files.empty()) return "the options supply weights";
+  return options.custom_operators.empty() ? "" : "the cache cannot keep custom operators";
+}
+
 }  // namespace
 
-LoadedModel load_model(const ModelSource& source, const SessionOptions& options) {
+LoadedModel load_model(ModelSource source, const SessionOptions& options) {
+  if (!options.custom_operators.empty() && !options.optimized_model_path.empty()) {
+    fail(ErrorCode::NotImplemented, "the optimised model cannot be saved from a session with custom operators");
+  }
+  source.overrides = {options.dimensions_by_name, options.dimensions_by_denotation, options.initializers};
+  for (const auto& [location, bytes] : options.external_files)
+    source.external_data.substitute(location, {nullptr, bytes});
+
   std::optional<Loader> loader(std::in_place, source, options);
   const std::optional<cache::Folder> folder = cache::configured_folder(options.config);
   if (!folder) return loader->from_source({});
-  if (!options.optimized_model_path.empty()) {
-    return loader->from_source({"off", "saving the optimised model needs weights that the cache does not keep"});
-  }
+  if (const std::string reason = why_no_cache(options); !reason.empty()) return loader->from_source({"off", reason});
 
   cache::ModelCache cache(*folder, source, loader->settings());
   std::string why_no_hit = "there was no entry";

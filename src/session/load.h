@@ -19,6 +19,7 @@ struct LoadedModel {
   std::vector<Value> defaults;  ///< for each input, its initializer or none
   std::vector<Port> outputs;
   Report report;
+  bool flushes_denormals = false;
   std::chrono::steady_clock::time_point read_at;  ///< when reading ended and the rest began
 
   // Each of these refers to those before it.
@@ -28,6 +29,6 @@ struct LoadedModel {
 };
 
 /// Reads, optimises and compiles the model, or compiles what the cache has of it.
-LoadedModel load_model(const ModelSource& source, const SessionOptions& options);
+LoadedModel load_model(ModelSource source, const SessionOptions& options);
 
 }  // namespace tenspeed

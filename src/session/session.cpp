@@ -1,10 +1,12 @@
 #include "tenspeed/session.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 #include <unordered_map>
 
 #include "core/check.h"
+#include "core/float_mode.h"
 #include "core/process.h"
 #include "runtime/executor.h"
 #include "session/check_feed.h"
@@ -49,6 +51,37 @@ bool is_sequence_of_owned_maps(const Value& value) {
          });
 }
 
+/// The caller may write to an output, so one that shares memory with a feed, a constant or another is copied.
+void make_unshared(Runner& runner, Value& result) {
+  if (result.is_tensor()) runner.resources.give_away(result.tensor().owner());
+  if (is_sequence_of_owned_maps(result)) return;
+  if (!result.is_tensor() || result.tensor().owner().use_count() != 1) result = result.clone();
+}
+
+/// Throws if the result does not fit the fetch's tensor.
+bool is_delivered(const Value& result, const Fetch& fetch) {
+  if (!fetch.value.is_tensor()) return false;
+  const Tensor& bound = fetch.value.tensor();
+  require(result.is_tensor() && result.dtype() == bound.dtype() && result.tensor().shape() == bound.shape(),
+          "output '{}' is {}, but it is bound to {}", fetch.name, result, bound);
+  return result.tensor().raw() == bound.raw();
+}
+
+void deliver(Value result, Fetch& fetch) {
+  if (!fetch.value.is_tensor()) {
+    fetch.value = std::move(result);
+    return;
+  }
+  const Tensor& source = result.tensor();
+  Tensor& bound = fetch.value.tensor();
+  if (source.raw() == bound.raw() || source.size() == 0) return;
+  if (source.dtype() == DType::String) {
+    std::ranges::copy(source.span<std::string>(), bound.data<std::string>());
+  } else {
+    std::memcpy(bound.raw(), source.raw(), source.byte_size());
+  }
+}
+
 }  // namespace
 
 class Session::Impl {
@@ -66,22 +99,61 @@ class Session::Impl {
     trace->add_span("session_initialization", model.read_at, Trace::Clock::now());
   }
 
-  std::vector<Value> run(std::span<const Feed> feeds, std::span<const std::string_view> output_names,
+  std::vector<Value> run(std::span<const Feed> feeds, std::span<const std::string_view> names,
                          const RunOptions* options) {
+    std::vector<Value> results(names.empty() ? model.outputs.size() : names.size());
+    with_runner(options, [&](Runner& runner) {
+      for (const std::string_view name : names) output_position(name);
+      set_inputs(runner, feeds);
+      runner.executor.run();
+      for (size_t i = 0; i < results.size(); ++i) {
+        results[i] = runner.executor.output(names.empty() ? i : output_position(names[i]));
+      }
+      runner.executor.finish();
+      for (Value& result : results) make_unshared(runner, result);
+    });
+    return results;
+  }
+
+  void run_into(std::span<const Feed> feeds, std::span<Fetch> fetches, const RunOptions* options) {
+    std::vector<Value> results(fetches.size());
+    with_runner(options, [&](Runner& runner) {
+      set_inputs(runner, feeds);
+      for (const Fetch& fetch : fetches) {
+        const size_t position = output_position(fetch.name);
+        if (fetch.value.is_tensor()) runner.executor.offer_destination(position, fetch.value.tensor());
+      }
+      runner.executor.run();
+      for (size_t i = 0; i < results.size(); ++i) results[i] = runner.executor.output(output_position(fetches[i].name));
+      runner.executor.finish();
+      // Nothing is delivered until no result lies in a feed, since a delivery may overwrite that.
+      for (size_t i = 0; i < results.size(); ++i) {
+        if (!is_delivered(results[i], fetches[i])) make_unshared(runner, results[i]);
+      }
+      for (size_t i = 0; i < results.size(); ++i) deliver(std::move(results[i]), fetches[i]);
+    });
+  }
+
+  const std::unique_ptr<Trace> trace;
+  const LoadedModel model;
+  std::vector<Port> inputs;
+  std::vector<Port> overridable;
+  std::vector<std::string> provider_names;
+
+ private:
+  template <class Work>
+  void with_runner(const RunOptions* options, const Work& work) {
     std::optional<TracedRun> traced;
     if (trace && trace->is_recording()) traced.emplace(*trace);
+    const FloatMode mode(model.flushes_denormals || FloatMode::flushes_denormals());
     std::unique_ptr<Runner> runner;
     try {
       runner = take_runner();
       runner->resources.run_options = options;
       runner->resources.observer = traced ? &*traced : nullptr;
-      for (const std::string_view name : output_names) output_position(name);
-      set_inputs(*runner, feeds);
-      runner->executor.run();
-      std::vector<Value> results = take_outputs(*runner, output_names);
+      work(*runner);
       put_back(std::move(runner));
       if (traced) traced->finish();
-      return results;
     } catch (...) {
       if (runner) {
         runner->resources.synchronize();
@@ -92,13 +164,6 @@ class Session::Impl {
     }
   }
 
-  const std::unique_ptr<Trace> trace;
-  const LoadedModel model;
-  std::vector<Port> inputs;
-  std::vector<Port> overridable;
-  std::vector<std::string> provider_names;
-
- private:
   std::unique_ptr<Runner> take_runner() {
     if (const auto lock = lock_briefly(this); !idle_runners_.empty()) {
       std::unique_ptr<Runner> runner = std::move(idle_runners_.back());
@@ -141,21 +206,6 @@ class Session::Impl {
     fail(ErrorCode::InvalidArgument, "there is no output '{}'; the outputs are {}", name, list_names(model.outputs));
   }
 
-  std::vector<Value> take_outputs(Runner& runner, std::span<const std::string_view> names) const {
-    std::vector<Value> results(names.empty() ? model.outputs.size() : names.size());
-    for (size_t i = 0; i < results.size(); ++i) {
-      results[i] = runner.executor.output(names.empty() ? i : output_position(names[i]));
-    }
-    runner.executor.finish();
-    // The caller may write to an output, so one that shares memory with a feed, a constant or another is copied.
-    for (Value& result : results) {
-      if (result.is_tensor()) runner.resources.give_away(result.tensor().owner());
-      if (is_sequence_of_owned_maps(result)) continue;
-      if (!result.is_tensor() || result.tensor().owner().use_count() != 1) result = result.clone();
-    }
-    return results;
-  }
-
   std::string origin_;
   std::unordered_map<std::string_view, size_t> input_positions_;
   std::unordered_map<std::string_view, size_t> output_positions_;
@@ -183,6 +233,10 @@ const Report& Session::report() const { return impl_->model.report; }
 std::vector<Value> Session::run(std::span<const Feed> feeds, std::span<const std::string_view> output_names,
                                 const RunOptions* options) const {
   return impl_->run(feeds, output_names, options);
+}
+
+void Session::run_into(std::span<const Feed> feeds, std::span<Fetch> fetches, const RunOptions* options) const {
+  impl_->run_into(feeds, fetches, options);
 }
 
 std::string Session::end_profiling() const { return impl_->trace ? impl_->trace->end() : ""; }

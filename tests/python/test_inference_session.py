@@ -88,7 +88,7 @@ def test_options_have_orts_defaults_and_refuse_a_misspelt_name(options):
     ours, theirs = getattr(tenspeed, options)(), getattr(onnxruntime, options)()
     for name in dir(ours):
         if not name.startswith("_") and not callable(value := getattr(ours, name)):
-            assert value == type(value)(getattr(theirs, name)), name
+            assert value == getattr(default := getattr(theirs, name), "value", default), name
     with pytest.raises(AttributeError):
         ours.log_severity = 0
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tenspeed._element_types import dtype_named
+
 
 def to_array(value: Any, dtype_name: str | None) -> NDArray[Any]:
     """Python lists and scalars take the declared type; what has an element type of its own keeps it.
@@ -31,16 +33,8 @@ def to_array(value: Any, dtype_name: str | None) -> NDArray[Any]:
             if np.array_equal(whole := np.array(value, dtype_name), natural):
                 return whole
     with np.errstate(invalid="ignore", over="ignore"):
-        converted = natural.astype(_dtype(dtype_name))
+        converted = natural.astype(dtype_named(dtype_name))
     is_exact_type = dtype_name == "bool" or "int" in dtype_name
     if is_exact_type and (changed := converted != natural).any():
         raise ValueError(f"got the number {natural[changed].flat[0]}, which {dtype_name} cannot hold")
     return converted
-
-
-def _dtype(name: str) -> Any:
-    if name in np.sctypeDict:
-        return np.dtype(name)
-    import ml_dtypes
-
-    return getattr(ml_dtypes, name)

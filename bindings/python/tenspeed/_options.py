@@ -1,28 +1,17 @@
 """Options for sessions and runs."""
 
+import copy
+import operator
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 from tenspeed import _native
-
-_default_severity = 2
-
-
-def set_default_logger_severity(severity: int) -> None:
-    """Sets the severity for later sessions that name none: 0 verbose, 1 info, 2 warning, 3 error, 4 silence."""
-    global _default_severity
-    _default_severity = _checked_severity(severity)
-
-
-def effective_severity(severity: int) -> int:
-    return _default_severity if severity == -1 else _checked_severity(severity)
-
-
-def _checked_severity(severity: int) -> int:
-    if severity not in range(5):
-        raise ValueError(f"a log severity must be from 0 (verbose) to 4 (silence), got {severity!r}")
-    return severity
+from tenspeed._devices import OrtEpDevice
+from tenspeed._environment import checked_severity, defaults
+from tenspeed._ort_value import OrtValue, contents_of
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -42,6 +31,26 @@ class ExecutionMode(IntEnum):
     ORT_PARALLEL = 1
 
 
+class ExecutionOrder(IntEnum):
+    """All mean the same here."""
+
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+class OrtExecutionProviderDevicePolicy(IntEnum):
+    """All mean the CPU, the only device."""
+
+    DEFAULT = 0
+    PREFER_CPU = 1
+    PREFER_NPU = 2
+    PREFER_GPU = 3
+    MAX_PERFORMANCE = 4
+    MAX_EFFICIENCY = 5
+    MIN_OVERALL_POWER = 6
+
+
 @dataclass(slots=True, kw_only=True, eq=False)
 class SessionOptions:
     """A session reads its options when it loads the model."""
@@ -52,7 +61,9 @@ class SessionOptions:
     log_severity_level: int = -1
     """As for set_default_logger_severity; -1 means that default."""
     optimized_model_filepath: str | os.PathLike[str] = ""
-    """Where to write the optimised graph as ONNX; empty for nowhere."""
+    """Where to write the optimised graph; empty for nowhere. It is ONNX, unless the path ends in ".ort"."""
+    use_per_session_threads: bool = True
+    """If off, the number of threads is that of set_global_thread_pool_sizes."""
     enable_profiling: bool = False
     """Records the load and each run, until end_profiling or the session's end writes them as a Chrome trace."""
     profile_file_prefix: str | os.PathLike[str] = "onnxruntime_profile_"
@@ -61,6 +72,8 @@ class SessionOptions:
     # Programs written for ONNX Runtime set these. They have no effect.
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    use_deterministic_compute: bool = False
     enable_cpu_mem_arena: bool = True
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
@@ -68,22 +81,69 @@ class SessionOptions:
     logid: str = ""
 
     _config: dict[str, str] = field(default_factory=dict, init=False)
+    _dimensions_by_name: dict[str, int] = field(default_factory=dict, init=False)
+    _dimensions_by_denotation: dict[str, int] = field(default_factory=dict, init=False)
+    _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+    _external_files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
+    _providers: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        if not isinstance(key, str) or not isinstance(value, str):
-            raise TypeError(f"a config entry is a pair of strings, got {key!r} and {value!r}")
-        self._config[key] = value
+        _add_entry(self._config, key, value)
 
     def get_session_config_entry(self, key: str) -> str:
-        if key not in self._config:
-            raise RuntimeError(f"there is no config entry {key!r}; the entries are {list(self._config)}")
-        return self._config[key]
+        return _get_entry(self._config, key)
+
+    def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
+        """Fixes the size of the inputs' dimensions of that name."""
+        self._dimensions_by_name[name] = operator.index(size)
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int, /) -> None:
+        self._dimensions_by_denotation[denotation] = operator.index(size)
+
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Replaces the model's initializer of that name, which must have the same type and shape."""
+        contents_of(value, name)
+        self._initializers[name] = value.numpy()
+
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue], /) -> None:
+        """The same for several. The files in which the model keeps them need not exist."""
+        for name, value in zip(names, values, strict=True):
+            self.add_initializer(name, value)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
+    ) -> None:
+        """Supplies the bytes of external data files, by the locations that the model gives."""
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            self._external_files[os.path.normpath(name)] = bytes(buffer)[:length]
+
+    def add_provider(self, name: str, options: Mapping[str, str], /) -> None:
+        """For a session that is given no providers."""
+        self._providers.setdefault(name, {str(key): str(value) for key, value in options.items()})
+
+    def add_provider_for_devices(self, devices: Sequence[OrtEpDevice], options: Mapping[str, str], /) -> None:
+        for device in devices:
+            self.add_provider(device.ep_name, options)
+
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy, /) -> None:
+        OrtExecutionProviderDevicePolicy(policy)
+        self.add_provider_for_devices([OrtEpDevice()], {})
+
+    def has_providers(self) -> bool:
+        return bool(self._providers)
+
+    def __copy__(self) -> "SessionOptions":
+        """Later changes of either leave the other as it is."""
+        twin = SessionOptions()
+        for name in self.__dataclass_fields__:
+            setattr(twin, name, copy.copy(getattr(self, name)))
+        return twin
 
 
 class RunOptions(_native.RunOptions):
     """Set `terminate`, from any thread, to make the runs that use these options fail soon."""
 
-    __slots__ = ("log_severity_level", "log_verbosity_level", "logid")
+    __slots__ = ("_config", "log_severity_level", "log_verbosity_level", "logid", "only_execute_path_to_fetches")
 
     def __init__(self) -> None:
         super().__init__()
@@ -91,3 +151,61 @@ class RunOptions(_native.RunOptions):
         self.log_severity_level = -1
         self.log_verbosity_level = 0
         self.logid = ""
+        self.only_execute_path_to_fetches = False
+        self._config: dict[str, str] = {}
+
+    def add_run_config_entry(self, key: str, value: str, /) -> None:
+        _add_entry(self._config, key, value)
+
+    def get_run_config_entry(self, key: str, /) -> str:
+        return _get_entry(self._config, key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RunOptions, (), (None, {name: getattr(self, name) for name in ("terminate", *RunOptions.__slots__)})
+
+
+def _add_entry(entries: dict[str, str], key: str, value: str) -> None:
+    if not isinstance(key, str) or not isinstance(value, str):
+        raise TypeError(f"a config entry is a pair of strings, got {key!r} and {value!r}")
+    entries[key] = value
+
+
+def _get_entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise RuntimeError(f"there is no config entry {key!r}; the entries are {list(entries)}")
+    return entries[key]
+
+
+def encode_path(path: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise ValueError("a path cannot hold a null byte")
+    return encoded
+
+
+def native_settings(options: SessionOptions, providers: dict[str, dict[str, str]]) -> dict[str, Any]:
+    """The options, checked, as the native module reads them."""
+    threads = options.intra_op_num_threads if options.use_per_session_threads else defaults.shared_threads
+    if not 0 <= operator.index(threads) < 2**31:
+        raise ValueError(f"intra_op_num_threads must be a number of threads, or 0 for all, got {threads}")
+    severity, log = options.log_severity_level, defaults.log_callback
+
+    def on_log(level: int, message: str) -> None:
+        if log is not None:
+            log(level, "tenspeed", options.logid, "", message)
+
+    return {
+        "level": GraphOptimizationLevel(options.graph_optimization_level).value,
+        "threads": operator.index(threads),
+        "log_severity": int(defaults.severity if severity == -1 else checked_severity(severity)),
+        "on_log": None if log is None else on_log,
+        "optimized_model_path": encode_path(options.optimized_model_filepath),
+        "providers": providers,
+        "config": options._config,
+        "enable_profiling": bool(options.enable_profiling),
+        "profile_file_prefix": encode_path(options.profile_file_prefix),
+        "dimensions_by_name": options._dimensions_by_name,
+        "dimensions_by_denotation": options._dimensions_by_denotation,
+        "initializers": options._initializers,
+        "external_files": options._external_files,
+    }

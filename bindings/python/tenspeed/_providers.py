@@ -14,6 +14,11 @@ def get_available_providers() -> list[str]:
     return _native.available_providers()
 
 
+def get_all_providers() -> list[str]:
+    """The providers of this build."""
+    return _native.available_providers()
+
+
 def get_device() -> str:
     """Returns "GPU" if a provider for one works on this machine, else "CPU"."""
     return "GPU" if "CUDAExecutionProvider" in get_available_providers() else "CPU"

@@ -1,13 +1,16 @@
 """InferenceSession, and what it says about its model."""
 
-import operator
+import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tenspeed import _native
-from tenspeed._options import GraphOptimizationLevel, RunOptions, SessionOptions, effective_severity
+from tenspeed._devices import CPU_MEMORY, OrtEpDevice, OrtMemoryInfo
+from tenspeed._io_binding import IOBinding
+from tenspeed._options import RunOptions, SessionOptions, encode_path, native_settings
+from tenspeed._ort_value import OrtValue, contents_of
 from tenspeed._providers import ProviderOptions, Providers, read_choices
 
 
@@ -33,6 +36,24 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
+@dataclass(frozen=True)
+class OrtEpAssignedNode:
+    name: str
+    domain: str
+    op_type: str
+
+
+@dataclass(frozen=True)
+class OrtEpAssignedSubgraph:
+    """The nodes of the optimised graph that one provider runs."""
+
+    ep_name: str
+    _nodes: list[OrtEpAssignedNode]
+
+    def get_nodes(self) -> list[OrtEpAssignedNode]:
+        return list(self._nodes)
+
+
 class InferenceSession:
     """A loaded model. Any number of threads may run it at once, and a failed run leaves it usable."""
 
@@ -42,8 +63,12 @@ class InferenceSession:
         sess_options: SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: ProviderOptions | None = None,
+        **kwargs: Any,
     ) -> None:
-        """`providers` lists names or (name, options) pairs by preference. One that is missing is passed over."""
+        """`providers` lists names or (name, options) pairs by preference. One that is missing is passed over.
+
+        The other keywords steer ONNX Runtime's own optimisers and retries, and have no effect.
+        """
         self._model_path: str | None = None
         self._model_bytes = b""
         if isinstance(path_or_bytes, str | os.PathLike):
@@ -62,6 +87,42 @@ class InferenceSession:
     ) -> list[Any]:
         """Returns the named outputs, or all of them for None or an empty list."""
         return self._sess.run(output_names, input_feed, run_options)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        feed = {name: contents_of(value, name) for name, value in input_dict_ort_values.items()}
+        outputs = self._sess.run(output_names, feed, run_options)
+        types = [self._output_types[name] for name in output_names or (port.name for port in self._outputs_meta)]
+        return list(map(OrtValue, outputs, types))
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread calls `callback(outputs, user_data, error)`, where "" is no error."""
+        from tenspeed._background import run_in_background  # here, since it imports much
+
+        feed = dict(input_feed)
+        run_in_background(lambda: self._sess.run(output_names, feed, run_options), callback, user_data)
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: RunOptions | None = None) -> None:
+        iobinding._run(self._sess, run_options)
+
+    def create_ortvalue_from_shape_and_type(
+        self, shape: Sequence[int], element_type: Any, device_type: str, device_id: int = 0, vendor_id: int = -1
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type, device_id, vendor_id)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
@@ -93,6 +154,28 @@ class InferenceSession:
         """Loads the model again for other providers. If that fails, the session stays as it was."""
         self._load_model(read_choices(providers, provider_options))
 
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [CPU_MEMORY] * len(self._inputs_meta)
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [CPU_MEMORY] * len(self._outputs_meta)
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        return [OrtEpDevice() for _ in self._inputs_meta]
+
+    def get_provider_graph_assignment_info(self) -> list[OrtEpAssignedSubgraph]:
+        nodes: dict[str, list[OrtEpAssignedNode]] = {}
+        for node in self.report()["nodes"]:
+            domain, _, op_type = node["op"].rpartition(".")
+            nodes.setdefault(node["provider"], []).append(OrtEpAssignedNode(node["name"], domain, op_type))
+        return [OrtEpAssignedSubgraph(*item) for item in nodes.items()]
+
+    def disable_fallback(self) -> None:
+        """Has no effect: a failed run is never tried again on another provider."""
+
+    def enable_fallback(self) -> None:
+        """Has no effect: a failed run is never tried again on another provider."""
+
     def end_profiling(self) -> str:
         """Writes the trace, stops recording and returns the file's path. Returns "" if it is not recording."""
         return os.fsdecode(self._sess.end_profiling())
@@ -108,35 +191,40 @@ class InferenceSession:
         report: dict[str, Any] = json.loads(self._sess.report())
         return report
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Holds the model's bytes or its absolute path, whichever it was given, and the options as they were then."""
+        if self._file is not None and _identify(self._file[0]) != self._file:
+            raise RuntimeError(f"{self._model_path}: the file has changed since the session loaded it")
+        state = {name: value for name, value in vars(self).items() if name != "_sess"}
+        state["_sess_options"] = options = copy.copy(self._loaded_options)
+        options.optimized_model_filepath = ""
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._model_path = None if self._file is None else self._file[0]
+        self._load_model(self._choices)
+
     def _load_model(self, choices: dict[str, dict[str, str]]) -> None:
-        options = self._sess_options
-        self._sess = _native.Session(
-            source=self._model_bytes if self._model_path is None else _encode_path(self._model_path),
-            is_path=self._model_path is not None,
-            level=GraphOptimizationLevel(options.graph_optimization_level).value,
-            threads=_checked_threads(options.intra_op_num_threads),
-            log_severity=effective_severity(options.log_severity_level),
-            optimized_model_path=_encode_path(options.optimized_model_filepath),
-            providers=list(choices.items()),
-            config=options._config,
-            enable_profiling=bool(options.enable_profiling),
-            profile_file_prefix=_encode_path(options.profile_file_prefix),
-        )
+        options = copy.copy(self._sess_options)
+        choices = choices or options._providers
+        path = self._model_path
+        source = self._model_bytes if path is None else encode_path(path)
+        file = None if path is None else _identify(os.path.abspath(path))
+        self._sess = _native.Session(source, path is not None, native_settings(options, choices))
+        self._file, self._loaded_options, self._choices = file, options, choices
         # Programs ask for these at every run.
         self._inputs_meta = [NodeArg(*port) for port in self._sess.inputs()]
         self._outputs_meta = [NodeArg(*port) for port in self._sess.outputs()]
+        self._output_types = {port.name: port.type for port in self._outputs_meta}
         self._providers = self._sess.providers()
         self._provider_options = {name: choices.get(name, {}) for name in self._providers}
 
 
-def _encode_path(path: str | os.PathLike[str]) -> bytes:
-    encoded = os.fsencode(path)
-    if b"\0" in encoded:
-        raise ValueError("a path cannot hold a null byte")
-    return encoded
-
-
-def _checked_threads(threads: int) -> int:
-    if not 0 <= operator.index(threads) < 2**31:
-        raise ValueError(f"intra_op_num_threads must be a number of threads, or 0 for all, got {threads}")
-    return threads
+def _identify(path: str) -> tuple[str, int, int]:
+    """The path, and what changes when the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return path, -1, -1
+    return path, status.st_size, status.st_mtime_ns

@@ -62,13 +62,15 @@ ExternalData::Range ExternalData::find(std::span<const std::string_view> entries
     fail(ErrorCode::InvalidGraph, "its type and shape need {} bytes, but its external data has the length {}", size,
          length);
   }
-  std::shared_ptr<const MappedFile> file = open(location);
-  const std::string_view bytes = file->bytes();
+  const auto substitute = substitutes_.find(location.starts_with("./") ? location.substr(2) : location);
+  const bool is_file = substitute == substitutes_.end();
+  std::shared_ptr<const MappedFile> file = is_file ? open(location) : substitute->second.file;
+  const std::string_view bytes = is_file ? file->bytes() : substitute->second.bytes;
   if (offset > bytes.size() || size > bytes.size() - offset) {
     fail(ErrorCode::InvalidGraph, "external data '{}' is too short: expected {} bytes at offset {}, got {}", location,
          size, offset, is_lfs_pointer(bytes) ? std::string(kLfsPointer) : format("a file of {} bytes", bytes.size()));
   }
-  return {std::move(file), bytes.substr(offset, size)};
+  return {std::move(file), bytes.substr(offset, size), is_file};
 }
 
 std::shared_ptr<const MappedFile> ExternalData::open(const std::string& location) const {

@@ -17,11 +17,15 @@ class ExternalData {
   struct Range {
     std::shared_ptr<const MappedFile> file;
     std::string_view bytes;
+    bool outlives_load = false;
   };
 
   static ExternalData beside(const std::string& model_path);
   /// With an empty name, all external data is refused.
   static ExternalData in_folder(const std::string& folder);
+
+  /// Makes the location mean these bytes instead of a file.
+  void substitute(const std::string& location, Range range) { substitutes_[location] = std::move(range); }
 
   /// `entries` are the tensor's external_data messages, and `size` is the bytes that its type and shape need.
   Range find(std::span<const std::string_view> entries, uint64_t size);
@@ -37,6 +41,7 @@ class ExternalData {
 
   std::string folder_;
   std::string model_path_;
+  std::map<std::string, Range> substitutes_;
   // By location and by real path, which never clash: one is relative and the other absolute.
   std::shared_ptr<Files> files_ = std::make_shared<Files>();
 };

@@ -63,7 +63,7 @@ namespace shape_field {
 enum : uint32_t { kDim = 1 };
 }
 namespace dim_field {
-enum : uint32_t { kSize = 1, kName = 2 };
+enum : uint32_t { kSize = 1, kName = 2, kDenotation = 3 };
 }
 
 enum class AttributeKind : int64_t { Undefined, Float, Int, String, Tensor, Graph, Floats, Ints, Strings, Tensors,

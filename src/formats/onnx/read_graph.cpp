@@ -10,16 +10,18 @@
 namespace tenspeed::onnx {
 namespace {
 
-Port read_port(const PortProto& port, std::string_view role) try {
-  return {std::string(port.name), read_type(port.type)};
+Port read_port(const PortProto& port, std::string_view role, const Overrides& overrides = {}) try {
+  DeclaredType type = read_type(port.type);
+  override_dimensions(overrides, port.type, type);
+  return {std::string(port.name), std::move(type)};
 } catch (...) {
   rethrow_at(format("{} '{}'", role, port.name));
 }
 
 class GraphReader {
  public:
-  GraphReader(const ModelProto& proto, TensorReader& tensors)
-      : metadata_(proto.metadata), tensors_(tensors), functions_(proto.functions) {}
+  GraphReader(const ModelProto& proto, TensorReader& tensors, const Overrides& overrides)
+      : metadata_(proto.metadata), tensors_(tensors), overrides_(overrides), functions_(proto.functions) {}
 
   void read_main_graph(const GraphProto& proto, Model& model) {
     Target target(*model.graph);
@@ -28,14 +30,16 @@ class GraphReader {
     for (const PortProto& input : proto.inputs) {
       Edge*& edge = scope[input.name];
       if (edge != nullptr && metadata_.ir_version < kFirstIrWithDefaults) continue;
-      const Port& port = model.inputs.emplace_back(read_port(input, "input"));
+      const Port& port = model.inputs.emplace_back(read_port(input, "input", overrides_));
       model.defaults.push_back(edge != nullptr ? edge->constant() : nullptr);
       if (edge != nullptr) Graph::release_if_unused(edge);
       edge = model.graph->add_input(port.name, input_type(port, model.defaults.back()));
     }
     add_nodes(scope);
     add_outputs(scope);
-    for (const PortProto& output : proto.outputs) model.outputs.push_back(read_port(output, "output"));
+    // An output's denotation does not say that it has the size of an input's.
+    const Overrides by_name{overrides_.dimensions_by_name};
+    for (const PortProto& output : proto.outputs) model.outputs.push_back(read_port(output, "output", by_name));
   }
 
  private:
@@ -57,14 +61,19 @@ class GraphReader {
   void add_initializers(Scope& scope) {
     for (const InitializerProto& initializer : scope.proto.initializers) {
       try {
-        const std::string_view message = initializer.message;
-        add_constant(scope, initializer.name, read_once(message, [&] {
-                       return initializer.sparse ? tensors_.read_sparse(message) : tensors_.read(message);
-                     }));
+        add_constant(scope, initializer.name,
+                     read_once(initializer.message, [&] { return read_initializer(initializer); }));
       } catch (...) {
         rethrow_at(format("initializer '{}'", initializer.name));
       }
     }
+  }
+
+  ConstantPtr read_initializer(const InitializerProto& initializer) {
+    if (initializer.sparse) return tensors_.read_sparse(initializer.message);
+    const auto replacement = overrides_.initializers.find(std::string(initializer.name));
+    if (replacement == overrides_.initializers.end()) return tensors_.read(initializer.message);
+    return TensorReader::replace(initializer.message, replacement->second);
   }
 
   void add_constant(Scope& scope, std::string_view name, ConstantPtr constant) {
@@ -239,6 +248,7 @@ class GraphReader {
 
   const ModelMetadata& metadata_;
   TensorReader& tensors_;
+  const Overrides& overrides_;
   FunctionTable functions_;
   std::unordered_map<const char*, ConstantPtr> inlined_constants_;  // by their place in the file
   int calls_ = 0;
@@ -247,11 +257,11 @@ class GraphReader {
 
 }  // namespace
 
-void read_graph(const ModelProto& proto, TensorReader& tensors, Model& model) {
+void read_graph(const ModelProto& proto, TensorReader& tensors, const Overrides& overrides, Model& model) {
   const GraphProto graph = parse_graph(proto.graph);
   model.metadata.graph_name = graph.name;
   model.metadata.graph_description = graph.description;
-  GraphReader(proto, tensors).read_main_graph(graph, model);
+  GraphReader(proto, tensors, overrides).read_main_graph(graph, model);
 }
 
 }  // namespace tenspeed::onnx

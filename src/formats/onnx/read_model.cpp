@@ -34,7 +34,7 @@ Model read_onnx(const ModelSource& source) {
   const onnx::ModelProto proto = parse_or_explain(source.bytes);
   Model model{source.origin, proto.metadata};
   onnx::TensorReader tensors(source.file, source.external_data);
-  onnx::read_graph(proto, tensors, model);
+  onnx::read_graph(proto, tensors, source.overrides, model);
   return model;
 }
 

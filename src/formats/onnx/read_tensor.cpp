@@ -87,7 +87,7 @@ ConstantPtr decode(const TensorProto& proto, std::string_view bytes) {
 
 ConstantPtr view_or_decode(const TensorProto& proto, const ExternalData::Range& range) {
   if (range.bytes.size() <= kMostCopiedBytes) return decode(proto, range.bytes);
-  Constant::Stored stored{range.bytes.data(), range.file, proto.is_external};
+  Constant::Stored stored{range.bytes.data(), range.file, range.outlives_load};
   if (range.file) stored.drop_pages = [range] { range.file->drop_pages(range.bytes); };
   if (is_sub_byte(proto.dtype) || proto.dtype == DType::Bool) {
     ConstantPtr decoded = decode(proto, range.bytes);
@@ -194,6 +194,13 @@ ConstantPtr TensorReader::read(std::string_view message) {
     return read_floats(proto, message, number, model_file_);
   }
   return read_integers(proto, message, number);
+}
+
+ConstantPtr TensorReader::replace(std::string_view message, const Tensor& replacement) {
+  const TensorProto proto = parse_tensor(message);
+  require(replacement.dtype() == proto.dtype && replacement.shape() == proto.shape,
+          "its replacement must be {} {}, got {}", proto.dtype, proto.shape, replacement);
+  return std::make_shared<const Constant>(replacement);
 }
 
 ConstantPtr TensorReader::read_sparse(std::string_view message) {

@@ -18,6 +18,8 @@ class TensorReader {
 
   /// Reads a TensorProto.
   ConstantPtr read(std::string_view message);
+  /// Reads only the type and shape of a TensorProto, which the replacement must have.
+  static ConstantPtr replace(std::string_view message, const Tensor& replacement);
   /// Reads a SparseTensorProto, and makes it dense.
   ConstantPtr read_sparse(std::string_view message);
 

@@ -7,6 +7,7 @@
 
 #include "ops/registry.h"
 #include "ops/support/elements.h"
+#include "ops/support/random_seed.h"
 #include "ops/support/rules.h"
 
 namespace tenspeed {
@@ -33,7 +34,7 @@ class Generator {
 
  private:
   static uint32_t seed_of(const Operation& operation) {
-    if (!operation.has("seed")) return std::random_device()();
+    if (!operation.has("seed")) return next_random_seed();
     if (operation.is("Dropout")) return static_cast<uint32_t>(operation.get_int("seed"));
     return std::bit_cast<uint32_t>(operation.get_float("seed"));
   }

@@ -1,33 +1,47 @@
-"""The engine's errors, named and placed as in ONNX Runtime. The native module raises them by name."""
+"""The engine's errors, where ONNX Runtime has them. As there, the package's own names are here too."""
+
+import sys
+from typing import Any
+
+from tenspeed._errors import (
+    DeviceReset,
+    EngineError,
+    EPFail,
+    Fail,
+    InvalidArgument,
+    InvalidGraph,
+    InvalidProtobuf,
+    ModelLoadCanceled,
+    ModelLoaded,
+    ModelRequiresCompilation,
+    NoModel,
+    NoSuchFile,
+    NotFound,
+    NotImplemented,
+    RuntimeException,
+)
+
+__all__ = [
+    "DeviceReset",
+    "EPFail",
+    "EngineError",
+    "Fail",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "ModelLoadCanceled",
+    "ModelLoaded",
+    "ModelRequiresCompilation",
+    "NoModel",
+    "NoSuchFile",
+    "NotFound",
+    "NotImplemented",
+    "RuntimeException",
+]
 
 
-class Fail(Exception):
-    """A failure of no other kind."""
-
-
-class InvalidArgument(Exception):
-    """A feed, a name or an option is not what the model or the engine expects."""
-
-
-class NoSuchFile(Exception):
-    """The model or its external data cannot be opened."""
-
-
-class InvalidProtobuf(Exception):
-    """The bytes are not an ONNX model."""
-
-
-class InvalidGraph(Exception):
-    """The model breaks a rule of ONNX."""
-
-
-class NotImplemented(Exception):
-    """The model uses something that the engine lacks."""
-
-
-class RuntimeException(Exception):
-    """A run failed."""
-
-
-class EPFail(Exception):
-    """A provider failed."""
+def __getattr__(name: str) -> Any:
+    package = sys.modules["tenspeed"]
+    if name not in getattr(package, "__all__", ()):
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(package, name)

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "text.h"
+
+namespace tenspeed::python {
+
+// NumPy's own DLPack functions lack bfloat16, and take no bare capsule.
+
+/// An array on the memory of a capsule, or of an object that has `__dlpack__`. A read-only one is copied.
+nb::object array_from_dlpack(nb::handle source);
+/// A capsule on the memory of a contiguous array.
+nb::object array_to_dlpack(nb::handle array);
+
+}  // namespace tenspeed::python

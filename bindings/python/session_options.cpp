@@ -1,0 +1,58 @@
+#include "session_options.h"
+
+#include "arrays.h"
+
+namespace tenspeed::python {
+namespace {
+
+template <class Convert>
+auto to_map(nb::handle dict, const Convert& convert) {
+  std::map<std::string, decltype(convert(dict))> map;
+  for (const auto [key, value] : nb::cast<nb::dict>(dict)) map[from_text(key)] = convert(value);
+  return map;
+}
+
+int64_t to_size(nb::handle number) { return nb::cast<int64_t>(number); }
+
+Tensor copy_of_array(nb::handle array) {
+  Borrowed borrowed;
+  return tensor_from_array(array, borrowed).clone();
+}
+
+std::string_view view_of_bytes(nb::handle object) {
+  const auto bytes = nb::cast<nb::bytes>(object);
+  return {bytes.c_str(), bytes.size()};
+}
+
+}  // namespace
+
+SessionOptions read_session_options(const nb::dict& settings) {
+  const auto setting = [&](const char* name) { return nb::object(settings[name]); };
+  SessionOptions options{.level = static_cast<OptimizationLevel>(nb::cast<int>(setting("level"))),
+                         .threads = nb::cast<int>(setting("threads")),
+                         .log_severity = nb::cast<int>(setting("log_severity")),
+                         .optimized_model_path = from_text(setting("optimized_model_path")),
+                         .config = to_map(setting("config"), from_text),
+                         .enable_profiling = nb::cast<bool>(setting("enable_profiling")),
+                         .profile_file_prefix = from_text(setting("profile_file_prefix")),
+                         .dimensions_by_name = to_map(setting("dimensions_by_name"), to_size),
+                         .dimensions_by_denotation = to_map(setting("dimensions_by_denotation"), to_size),
+                         .initializers = to_map(setting("initializers"), copy_of_array),
+                         .external_files = to_map(setting("external_files"), view_of_bytes)};
+  for (const auto [name, values] : nb::cast<nb::dict>(setting("providers"))) {
+    options.providers.push_back({from_text(name), to_map(values, from_text)});
+  }
+  if (const nb::object on_log = setting("on_log"); !on_log.is_none()) {
+    options.on_log = [callback = nb::handle(on_log)](int severity, const std::string& message) {
+      const nb::gil_scoped_acquire acquired;
+      try {
+        callback(severity, to_message(message));
+      } catch (nb::python_error& error) {
+        error.discard_as_unraisable(callback);
+      }
+    };
+  }
+  return options;
+}
+
+}  // namespace tenspeed::python
