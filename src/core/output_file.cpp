@@ -94,6 +94,8 @@ void OutputFile::sync() {
   if (fsync(fileno(stream_)) != 0) fail_to_write();
 }
 
+bool OutputFile::link_as(const std::string& path) const { return link(temporary_.c_str(), path.c_str()) == 0; }
+
 void OutputFile::commit() {
   if (std::fclose(std::exchange(stream_, nullptr)) != 0) fail_to_write();
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail_to_write();

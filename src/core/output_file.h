@@ -20,6 +20,8 @@ class OutputFile {
   void flush();
   /// Waits until the bytes are on the disk.
   void sync();
+  /// Gives the file a second name, which must be free. Returns false where the file system cannot.
+  bool link_as(const std::string& path) const;
   void commit();
 
   /// Removes the file if it is the temporary of a writer that has died. The folder ends with a slash.

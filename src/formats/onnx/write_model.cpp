@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "core/check.h"
+#include "core/files.h"
 #include "core/output_file.h"
 #include "formats/onnx.h"
 #include "formats/onnx/bit_packing.h"
@@ -14,6 +15,8 @@ namespace {
 // External tensors start on a page, so that they can be mapped. Smaller ones stay inside, where shape inference sees
 // them.
 constexpr uint64_t kPage = 4096;
+// So much of a mapped weight is in memory at a time.
+constexpr size_t kMostBytesAtOnce = size_t{32} << 20;
 
 // Bytes, and then perhaps a constant's elements.
 struct Piece {
@@ -110,10 +113,29 @@ void write_pieces(std::span<const Piece> pieces, OutputFile& file) {
     file.write(piece.bytes);
     if (piece.elements == nullptr) continue;
     std::string buffer;
-    file.write(raw_elements(*piece.elements, buffer));
-    piece.elements->done_reading();
+    const std::string_view elements = raw_elements(*piece.elements, buffer);
+    for (size_t first = 0; first < elements.size(); first += kMostBytesAtOnce) {
+      file.write(elements.substr(first, kMostBytesAtOnce));
+      piece.elements->done_reading();
+    }
   }
   file.flush();
+}
+
+std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+// Two renames are not one step, and between them an old model would have new data. So the old model first gives way to
+// one that knows the new data by a second name. Returns that name, or nothing if there is no need or no way.
+std::optional<std::string> commit_interim_model(const ModelMetadata& metadata, const EncodedGraph& graph,
+                                                const std::string& path, const OutputFile& data_file) {
+  if (!status_of(path) || !status_of(path + ".data")) return std::nullopt;
+  std::string interim_data;
+  for (int number = 1; status_of(interim_data = format("{}.data.{}", path, number));) ++number;
+  OutputFile file(path);
+  write_pieces(lay_out(metadata, graph, file_name(interim_data)).model, file);
+  if (!data_file.link_as(interim_data)) return std::nullopt;
+  file.commit();
+  return interim_data;
 }
 
 }  // namespace
@@ -127,7 +149,7 @@ void write_onnx(const Model& model, const std::string& path, size_t most_bytes) 
   const std::string data_path = path + ".data";
   onnx::Layout layout = onnx::lay_out(model.metadata, graph, {});
   if (total_size(layout.model) > most_bytes) {
-    layout = onnx::lay_out(model.metadata, graph, data_path.substr(data_path.rfind('/') + 1));
+    layout = onnx::lay_out(model.metadata, graph, onnx::file_name(data_path));
   }
   if (total_size(layout.model) > kProtobufLimit) {
     fail(ErrorCode::Fail, "{}: a model may have {} bytes besides its weights, got {}", path, kProtobufLimit,
@@ -135,12 +157,13 @@ void write_onnx(const Model& model, const std::string& path, size_t most_bytes) 
   }
   // Both files are whole before either replaces an old one.
   write_pieces(layout.model, file);
-  if (!layout.data.empty()) {
-    OutputFile data_file(data_path);
-    write_pieces(layout.data, data_file);
-    data_file.commit();
-  }
+  if (layout.data.empty()) return file.commit();
+  OutputFile data_file(data_path);
+  write_pieces(layout.data, data_file);
+  const std::optional<std::string> interim_data = onnx::commit_interim_model(model.metadata, graph, path, data_file);
+  data_file.commit();
   file.commit();
+  if (interim_data) remove_file(*interim_data);
 }
 
 }  // namespace tenspeed
