@@ -63,13 +63,15 @@ class Loader {
     return settings.written();
   }
 
-  LoadedModel from_source(Report::Cache outcome) {
-    compile(read_and_optimize());
+  LoadedModel from_source(Report::Cache outcome) { return from_model(read_onnx(source_), std::move(outcome)); }
+
+  LoadedModel from_model(Model model, Report::Cache outcome) {
+    compile(optimized(std::move(model)));
     return finish(std::move(outcome));
   }
 
   LoadedModel from_source_into(cache::ModelCache& cache, const std::string& why_no_hit) {
-    cache::Entry entry{read_and_optimize(), loaded_.report.passes};
+    cache::Entry entry{optimized(read_onnx(source_)), loaded_.report.passes};
     const ConstantWatch watch;
     compile(entry.model);
     entry.packings = cpu_weights().packings();
@@ -108,8 +110,7 @@ class Loader {
     }
   }
 
-  Model read_and_optimize() {
-    Model model = read_onnx(source_);
+  Model optimized(Model model) {
     describe(model);
     attach_custom_operators(*model.graph, options_.custom_operators);
     validate(*model.graph);
@@ -184,6 +185,11 @@ LoadedModel load_model(ModelSource source, const SessionOptions& options) {
     loader.emplace(source, options);
   }
   return loader->from_source_into(cache, why_no_hit);
+}
+
+LoadedModel load_model(Model model, const SessionOptions& options) {
+  const ModelSource name_only{.origin = model.origin};
+  return Loader(name_only, options).from_model(std::move(model), {});
 }
 
 }  // namespace tenspeed

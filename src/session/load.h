@@ -31,4 +31,7 @@ struct LoadedModel {
 /// Reads, optimises and compiles the model, or compiles what the cache has of it.
 LoadedModel load_model(ModelSource source, const SessionOptions& options);
 
+/// The same for a model that a tool has made. It is never cached.
+LoadedModel load_model(Model model, const SessionOptions& options);
+
 }  // namespace tenspeed
