@@ -3,6 +3,7 @@
 #include <string>
 
 #include "formats/npy.h"
+#include "formats/npz.h"
 #include "json_input.h"
 #include "watchdog.h"
 
@@ -40,6 +41,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     if (bytes.starts_with('\x93')) {
       decode_npy(bytes);
+    } else if (bytes.starts_with("PK")) {
+      decode_npz(bytes);
     } else if (bytes.starts_with('{')) {
       read_json(std::string(bytes));
     } else {

@@ -141,6 +141,9 @@ def npy_files():
             file = io.BytesIO()
             np.lib.format.write_array(file, array.astype(dtype), version)
             yield file.getvalue()
+    archive = io.BytesIO()
+    np.savez(archive, x=numbers, y=numbers[0])
+    yield archive.getvalue()
 
 
 def json_files():
