@@ -27,6 +27,8 @@ tenspeed_layer(session USES cache cpu formats passes PRIVATE deps::json)
 tenspeed_build_id(tenspeed_session core graph ops formats passes runtime cache cpu)
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS TENSPEED_VERSION="${PROJECT_VERSION}")
 
+tenspeed_layer(quantize USES session)
+
 if(TENSPEED_FUZZ)
   target_compile_options(tenspeed_formats PRIVATE -fsanitize-coverage=trace-cmp)
 endif()

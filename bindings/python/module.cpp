@@ -3,6 +3,7 @@
 #include "dlpack.h"
 #include "ops/support/random_seed.h"
 #include "python_session.h"
+#include "quantization.h"
 #include "session_options.h"
 
 namespace tenspeed::python {
@@ -122,6 +123,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_error);
   bind_run_options(module);
   bind_session(module);
+  bind_quantization(module);
   module.def("available_providers", [] { return to_list(tenspeed::available_providers()); });
   module.def("array_at", array_at);
   module.def("array_from_dlpack", array_from_dlpack);
