@@ -105,6 +105,30 @@ void add_bench_flags(CLI::App& bench, Arguments& arguments) {
   bench.add_flag("--steps", arguments.steps, "Also give the time and GFLOP/s by step and by kernel");
 }
 
+void add_quantize_flags(CLI::App& command, QuantizeArguments& given) {
+  const auto add_text = [&](const std::string& flag, std::optional<std::string>& text, const std::string& help) {
+    return command.add_option_function<std::string>(
+        flag, [&text](const std::string& word) { text = word; }, help);
+  };
+  const auto set_budget = [&given](double error) {
+    if (!(error >= 0)) throw UsageError(format("--max-error must be a number from 0 up, got {}", error));
+    given.max_error = error;
+  };
+  add_text("-o,--output", given.output, "The file to write; MODEL.quantized.onnx by default")->type_name("FILE");
+  add_text("--data", given.data, "Samples: a .npy or .npz file of many, or a folder with a file for each")
+      ->type_name("PATH");
+  command.add_option_function<double>("--max-error", set_budget, "The relative output error to stay within");
+  command.add_option("--method", given.method, "auto is static for convolutional networks, and else dynamic")
+      ->check(CLI::IsMember({"auto", "dynamic", "static", "int4", "fp16"}));
+  add_text("--calibration", given.calibration, "For static; minmax by default")
+      ->check(CLI::IsMember({"minmax", "entropy", "percentile"}));
+  command.add_option("--block-size", given.block_size, "For int4: the weights that share a scale; 32 by default")
+      ->check(CLI::IsMember({"16", "32", "64", "128", "256"}));
+  command.add_flag("--keep-io-types", given.keep_io_types, "For fp16: inputs and outputs stay float32");
+  add_repeated(command, "--exclude", "NODE", given.excluded, "A node to leave as it is");
+  command.add_flag("--external-data", given.external_data, "Put the weights in a second file even under 2 GB");
+}
+
 }  // namespace
 
 void parse_arguments(int count, const char* const* words, Arguments& arguments) {
@@ -127,6 +151,9 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
   optimize.add_option("output,-o,--output", arguments.session.optimized_model_path, "The .onnx file to write")
       ->required()
       ->type_name("FILE");
+
+  CLI::App& quantize = add_model_command(app, "quantize", "Save a model in lower precision", arguments, session);
+  add_quantize_flags(quantize, arguments.quantize);
 
   CLI::App& bench = add_model_command(app, "bench", "Time a model, making up the inputs not given", arguments, session);
   add_input_flags(bench, arguments);
@@ -153,12 +180,14 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
     arguments.command = Command::Run;
   } else if (optimize.parsed()) {
     arguments.command = Command::Optimize;
+  } else if (quantize.parsed()) {
+    arguments.command = Command::Quantize;
   } else if (bench.parsed()) {
     arguments.command = Command::Bench;
   } else if (cache.parsed()) {
     arguments.command = cache_action == "clear" ? Command::ClearCache : Command::ListCache;
   } else {
-    throw UsageError("expected a command: info, run, optimize, bench or cache; see --help");
+    throw UsageError("expected a command: info, run, optimize, quantize, bench or cache; see --help");
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -9,7 +10,19 @@
 
 namespace tenspeed::cli {
 
-enum class Command { Help, Version, Info, Run, Optimize, Bench, ListCache, ClearCache };
+enum class Command { Help, Version, Info, Run, Optimize, Quantize, Bench, ListCache, ClearCache };
+
+struct QuantizeArguments {
+  std::optional<std::string> output;
+  std::optional<std::string> data;
+  std::optional<double> max_error;
+  std::string method = "auto";
+  std::optional<std::string> calibration;
+  std::optional<int64_t> block_size;
+  std::vector<std::string> excluded;
+  bool keep_io_types = false;
+  bool external_data = false;
+};
 
 struct Arguments {
   Command command = Command::Help;
@@ -28,6 +41,7 @@ struct Arguments {
   double seconds = 2;
   int64_t warmup = 2;
   bool steps = false;
+  QuantizeArguments quantize;
 };
 
 class UsageError : public std::runtime_error {
