@@ -32,6 +32,12 @@ Tensor ModelBuilder::random(const Shape& shape, float scale) {
   return tensor;
 }
 
+Tensor ModelBuilder::integers(DType dtype, const Shape& shape, int64_t low, int64_t high) {
+  Tensor tensor(DType::Int64, shape);
+  for (int64_t& element : tensor.span<int64_t>()) element = between(low, high);
+  return convert(tensor, dtype);
+}
+
 Edge* ModelBuilder::input(const Tensor& value, bool fixed) {
   DeclaredType type{DeclaredType::Kind::Tensor, value.dtype(), std::vector<DeclaredDim>(value.rank())};
   for (int64_t axis = 0; fixed && axis < value.rank(); ++axis) (*type.shape)[axis].size = value.shape()[axis];
@@ -52,7 +58,12 @@ std::vector<Edge*> ModelBuilder::op(const std::string& type, const std::vector<E
   const std::string name = format("{}{}", type, node_count_++);
   std::vector<Edge*> outputs(output_count);
   for (Edge*& output : outputs) output = model_.graph->add_edge(name);
-  model_.graph->add_node(name, {"", type, opset_, attributes}, inputs, outputs);
+  Operation operation{"", type, opset_, attributes};
+  if (const size_t dot = type.rfind('.'); dot != std::string::npos) {
+    operation = {type.substr(0, dot), type.substr(dot + 1), 1, attributes};
+    model_.metadata.opsets[operation.domain] = 1;
+  }
+  model_.graph->add_node(name, operation, inputs, outputs);
   return outputs;
 }
 

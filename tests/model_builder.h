@@ -23,6 +23,8 @@ class ModelBuilder {
   int64_t one_of(const Ints& choices) { return choices[between(0, std::ssize(choices) - 1)]; }
   /// Float32 from a normal distribution.
   Tensor random(const Shape& shape, float scale = 1);
+  /// Drawn evenly, with both bounds included.
+  Tensor integers(DType dtype, const Shape& shape, int64_t low, int64_t high);
 
   /// An input of the value's type and rank, whose sizes are declared only if `fixed`.
   Edge* input(const Tensor& value, bool fixed = false);
@@ -31,7 +33,7 @@ class ModelBuilder {
   Edge* constant(const Shape& shape, float scale = 1) { return constant(random(shape, scale)); }
   Edge* scalar(float value) { return constant(Tensor::scalar(value)); }
   Edge* ints(const Ints& values) { return constant(Tensor::of<int64_t>({std::ssize(values)}, values)); }
-  /// The node is named after its operator and its place: "Relu0", "Add1".
+  /// The node is named after its operator and its place: "Relu0", "Add1". A domain goes before the type, with a dot.
   Edge* op(const std::string& type, const std::vector<Edge*>& inputs, const Attributes& attributes = {});
   std::vector<Edge*> op(const std::string& type, const std::vector<Edge*>& inputs, const Attributes& attributes,
                         size_t output_count);

@@ -5,16 +5,6 @@
 namespace tenspeed::cpu {
 namespace {
 
-constexpr size_t kSpatialAxes = 3;
-
-/// Nothing for weights that are invalid, empty, or have more spatial axes than the algorithms know.
-std::optional<Filter> filter_of(const Operation& operation, const Shape& weights) {
-  const int64_t groups = operation.get_int("group", 1);
-  if (weights.size() < 3 || weights.size() > 2 + kSpatialAxes || element_count(weights) == 0) return std::nullopt;
-  if (groups < 1 || weights[0] % groups != 0) return std::nullopt;
-  return Filter{weights[0], weights[1], groups, product(weights, 2, weights.size())};
-}
-
 class Conv final : public Kernel {
  public:
   Conv(const Node& node, const Lowering& lowering)
@@ -37,13 +27,9 @@ class Conv final : public Kernel {
     const std::optional<Filter> filter = filter_of(operation_, weights.shape);
     if (!filter || !is_float(x) || !is_float(weights)) return false;
     if (!is_fused_) return true;
-    if (x.rank() != weights.rank() || x.shape[1] != filter->inputs()) return false;
-    const std::span<const int64_t> declared = operation_.get_ints("kernel_shape");
-    if (!declared.empty() && !std::ranges::equal(declared, spatial(weights.shape))) return false;
-    const Shape map = window_of(inputs).output;
-    outputs[0] = {DType::Float32, {x.shape[0], filter->outputs}};
-    outputs[0].shape.append(map.begin(), map.end());
-    return epilogue_.fits(inputs, outputs[0], filter->outputs);
+    const std::optional<Shape> shape = convolved_shape(operation_, x.shape, weights.shape, *filter);
+    if (shape) outputs[0] = {DType::Float32, *shape};
+    return shape && epilogue_.fits(inputs, outputs[0], filter->outputs);
   }
 
   Layout input_layout(size_t input, Inputs /*inputs*/) const override {

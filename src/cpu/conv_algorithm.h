@@ -22,6 +22,16 @@ struct Filter {
   int64_t group_outputs() const { return outputs / groups; }
 };
 
+constexpr size_t kSpatialAxes = 3;
+
+/// Nothing for weights that are invalid, empty, or have more spatial axes than the algorithms know.
+std::optional<Filter> filter_of(const Operation& operation, const Shape& weights);
+/// For a fused node, which no shape rule checks. Nothing if the input or "kernel_shape" does not suit the weights.
+std::optional<Shape> convolved_shape(const Operation& operation, const Shape& input, const Shape& weights,
+                                     const Filter& filter);
+/// Whether `make_depthwise_conv` serves.
+bool is_depthwise(const Kernels& kernels, const Filter& filter, const Shape& weights);
+
 /// The window has three spatial axes; a convolution with fewer has axes of size 1 before its own.
 struct ConvGeometry {
   int64_t batch;

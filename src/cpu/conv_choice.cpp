@@ -73,14 +73,16 @@ Shape expected_map(const Edge& output, const Shape& kernel, const Filter& filter
 
 }  // namespace
 
-ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Kernels& products, const Operation& operation,
-                                  const Shape& weights, const Filter& filter, const Edge* output) {
+bool is_depthwise(const Kernels& kernels, const Filter& filter, const Shape& weights) {
   const int64_t group_size = filter.group_inputs;
   const bool shares_vectors = group_size <= std::min<int64_t>(kernels.lanes, 4) && group_size != 3;
-  if (filter.groups > 1 && shares_vectors && filter.group_outputs() == group_size && weights.size() <= 4) {
-    return make_depthwise_conv(kernels, filter, weights.back());
-  }
-  if (filter.groups == 1 && group_size < 8 && filter.taps > 1 && weights.size() <= 4 &&
+  return filter.groups > 1 && shares_vectors && filter.group_outputs() == group_size && weights.size() <= 4;
+}
+
+ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Kernels& products, const Operation& operation,
+                                  const Shape& weights, const Filter& filter, const Edge* output) {
+  if (is_depthwise(kernels, filter, weights)) return make_depthwise_conv(kernels, filter, weights.back());
+  if (filter.groups == 1 && filter.group_inputs < 8 && filter.taps > 1 && weights.size() <= 4 &&
       common_value(operation.get_ints("dilations")) == 1) {
     return make_stem_conv(kernels, filter);
   }

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "core/convert.h"
-#include "ops/fused.h"
+#include "ops/fused_quantized.h"
 #include "runtime/definition.h"
 
 namespace tenspeed::cpu {
@@ -26,6 +26,8 @@ class Builder {
   void bind(const Edge* edge, size_t position) { positions_.emplace(edge, position); }
 
   bool add(const Node& node) {
+    if (const std::optional<Quantization> quantization = fused::quantization_of(node))
+      return add_conversion(node, *quantization);
     Instruction instruction;
     if (const std::optional<Activation> activation = fused::activation_of(node)) {
       instruction = {.kind = Instruction::Kind::Activation, .activation = *activation};
@@ -53,6 +55,18 @@ class Builder {
   ElementwiseProgram take() { return std::move(program_); }
 
  private:
+  bool add_conversion(const Node& node, const Quantization& quantization) {
+    if (node.operation.is("QuantizeLinear")) {
+      program_.result = quantization;
+      Source source;
+      return resolve(node.input(0), false, source);
+    }
+    if (!positions_.contains(node.input(0))) return false;
+    sources_[node.output()] = {Source::Kind::Input, program_.inputs.size()};
+    program_.inputs.push_back({positions_.at(node.input(0)), quantization});
+    return true;
+  }
+
   bool resolve(const Edge* edge, bool may_be_number, Source& source) {
     const ConstantPtr& constant = edge->constant();
     if (may_be_number && constant && constant->dtype() == DType::Float32 && constant->size() == 1) {
@@ -63,7 +77,7 @@ class Builder {
     if (!sources_.contains(edge)) {
       if (!positions_.contains(edge)) return false;
       sources_[edge] = {Source::Kind::Input, program_.inputs.size()};
-      program_.inputs.push_back(positions_.at(edge));
+      program_.inputs.push_back({positions_.at(edge)});
     }
     source = sources_.at(edge);
     return true;

@@ -5,6 +5,7 @@
 
 #include "cpu/kernels/kernels.h"
 #include "graph/graph.h"
+#include "ops/quantization.h"
 
 namespace tenspeed::cpu {
 
@@ -26,13 +27,20 @@ struct ElementwiseProgram {
     Source b = {};
   };
 
-  std::vector<size_t> inputs;             ///< the node's inputs that it reads
-  std::vector<Instruction> instructions;  ///< the last one gives the output
+  /// One of the node's that it reads.
+  struct Input {
+    size_t position = 0;
+    std::optional<Quantization> quantization = {};  ///< if it is bytes
+  };
+
+  std::vector<Input> inputs;
+  std::vector<Instruction> instructions;  ///< the last one gives the output; without any, the one input does
+  std::optional<Quantization> result;     ///< if the output is bytes
   /// The highest rank among the constants that became numbers, which the output must have at least.
   size_t least_rank = 0;
 };
 
-/// For an element-wise operator or fused chain; nothing for any other node.
+/// For an element-wise operator, a quantisation or a fused chain; nothing for any other node.
 std::optional<ElementwiseProgram> compile_elementwise(const Node& node);
 
 }  // namespace tenspeed::cpu

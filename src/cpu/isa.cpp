@@ -51,4 +51,19 @@ const Kernels* with_bf16_products([[maybe_unused]] const Kernels& kernels) {
   return nullptr;
 }
 
+const QuantizedKernels& quantized_kernels([[maybe_unused]] const Kernels& kernels) {
+#ifdef __x86_64__
+  if (kernels.lanes == avx512::kKernels.lanes && __builtin_cpu_supports("avx512vnni")) {
+    static const QuantizedKernels table = [] {
+      QuantizedKernels changed = avx512::kQuantizedKernels;
+      if (!__builtin_cpu_supports("avx512vbmi")) changed.look_up = avx2::kQuantizedKernels.look_up;
+      return changed;
+    }();
+    return table;
+  }
+  if (kernels.lanes >= avx2::kKernels.lanes) return avx2::kQuantizedKernels;
+#endif
+  return baseline::kQuantizedKernels;
+}
+
 }  // namespace tenspeed::cpu

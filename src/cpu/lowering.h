@@ -27,6 +27,7 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv_transpose(const Node& node, const Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_expanded_conv(const Node& node, const Lowering& lowering);
+KernelPtr lower_grouped_attention(const Node& node, const Lowering& lowering);
 KernelPtr lower_layer_norm(const Node& node, const Lowering& lowering);
 KernelPtr lower_masks(const Node& node, const Lowering& lowering);
 KernelPtr lower_matmul(const Node& node, const Lowering& lowering);
@@ -35,6 +36,15 @@ KernelPtr lower_recurrent(const Node& node, const Lowering& lowering);
 KernelPtr lower_reduce(const Node& node, const Lowering& lowering);
 KernelPtr lower_resize(const Node& node, const Lowering& lowering);
 KernelPtr lower_softmax(const Node& node, const Lowering& lowering);
+
+// In quantized/.
+KernelPtr lower_byte_pool(const Node& node, const Lowering& lowering);
+KernelPtr lower_dynamic_quantize(const Node& node, const Lowering& lowering);
+KernelPtr lower_half_matmul(const Node& node, const Lowering& lowering);
+KernelPtr lower_integer_conv(const Node& node, const Lowering& lowering);
+KernelPtr lower_integer_matmul(const Node& node, const Lowering& lowering);
+KernelPtr lower_lookup(const Node& node, const Lowering& lowering);
+KernelPtr lower_matmul_nbits(const Node& node, const Lowering& lowering);
 
 /// A type that is unknown at load, as that of a sequence's item, is settled when planning.
 inline bool may_be_float(const Edge* edge) {

@@ -1,9 +1,7 @@
 #include <limits>
 
 #include "cpu/lowering.h"
-#include "cpu/spatial.h"
-#include "cpu/work.h"
-#include "ops/support/window_runs.h"
+#include "cpu/pool_windows.h"
 
 namespace tenspeed::cpu {
 namespace {
@@ -28,55 +26,18 @@ class Pool final : public Kernel {
 
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
     const std::span<const int64_t> kernel = operation_.get_ints("kernel_shape");
-    const Window window =
-        with_rank(resolve_window(operation_, spatial(inputs[0].shape), {kernel.begin(), kernel.end()}), 2);
-    const int64_t channels = inputs[0].shape[1];
-    const int64_t pitch = pixel_pitch(inputs[0]);
-    const int64_t output_pitch = pixel_pitch(outputs[0]);
-    const int64_t lines = inputs[0].shape[0] * window.output[0];
-    const double area = static_cast<double>(window.kernel[0]) * static_cast<double>(window.kernel[1]);
-    threads = threads_for(static_cast<double>(outputs[0].size()) * (2 * area + kCostOfElement), threads);
-    return {[=, this, rows = spans_along(window, 0), columns = spans_along(window, 1)](const Frame& frame) {
-      const int64_t line_pitch = window.input[1] * pitch;
-      parallel_ranges(threads, lines, [&](int64_t first, int64_t end, int) {
-        for (int64_t line = first; line < end; ++line) {
-          const Span& row = rows[line % window.output[0]];
-          const float* top = frame.input(0) + (line / window.output[0] * window.input[0] + row.first) * line_pitch;
-          float* output = frame.output() + line * window.output[1] * output_pitch;
-          for (const Span& column : columns) {
-            pool_pixel({top + column.first * pitch, row.count, row.step * line_pitch, column.count, column.step * pitch,
-                        channels},
-                       row.divisor * column.divisor, output);
-            output += output_pitch;
-          }
-        }
+    const Window window = resolve_window(operation_, spatial(inputs[0].shape), {kernel.begin(), kernel.end()});
+    const PoolWindows windows(window, counts_padding_, inputs[0], pixel_pitch(outputs[0]), threads);
+    return {[=, this, channels = inputs[0].shape[1]](const Frame& frame) {
+      windows.for_each([&](const PoolWindows::Inside& inside, int64_t output, int /*thread*/) {
+        pool_pixel(
+            {frame.input(0) + inside.first, inside.rows, inside.row_step, inside.columns, inside.column_step, channels},
+            inside.divisor, frame.output() + output);
       });
     }};
   }
 
  private:
-  /// The part of a window that is inside the input, along one axis.
-  struct Span {
-    int64_t first;
-    int64_t count;
-    int64_t step;
-    float divisor;
-  };
-
-  std::vector<Span> spans_along(const Window& window, size_t axis) const {
-    std::vector<Span> spans(window.output[axis]);
-    const int64_t step = window.dilations[axis];
-    for (int64_t i = 0; i < window.output[axis]; ++i) {
-      const int64_t start = i * window.strides[axis] - window.pads_begin[axis];
-      const StepRange inside = steps_inside(start, step, window.kernel[axis], window.input[axis]);
-      const int64_t padded =
-          std::min(window.kernel[axis], ceil_div(window.input[axis] + window.pads_end[axis] - start, step));
-      spans[i] = {inside.count > 0 ? start + inside.first * step : 0, inside.count, inside.count > 1 ? step : 0,
-                  static_cast<float>(counts_padding_ ? padded : inside.count)};
-    }
-    return spans;
-  }
-
   void pool_pixel(const PixelPatch& patch, float divisor, float* output) const {
     if (patch.rows == 0 || patch.columns == 0) {
       std::fill_n(output, patch.channels, is_max_ ? std::numeric_limits<float>::lowest() : 0 / divisor);

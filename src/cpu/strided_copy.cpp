@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "cpu/isa.h"
 #include "cpu/work.h"
 
 namespace tenspeed::cpu {
@@ -63,7 +64,12 @@ void StridedCopy::operator()(const void* source, void* target) const {
                       static_cast<float*>(to), nest_.row_pitch(kTarget), nest_.column_step(kTarget), block.rows,
                       block.columns);
       }
-      if (element_size_ == 1) copy_block<1>(nest_, block, from, to);
+      if (element_size_ == 1) {
+        quantized_kernels(kernels_).copy_bytes({static_cast<const uint8_t*>(from), nest_.row_pitch(kSource)},
+                                               nest_.column_step(kSource),
+                                               {static_cast<uint8_t*>(to), nest_.row_pitch(kTarget)},
+                                               nest_.column_step(kTarget), block.rows, block.columns, 0);
+      }
       if (element_size_ == 2) copy_block<2>(nest_, block, from, to);
       if (element_size_ == 8) copy_block<8>(nest_, block, from, to);
       if (element_size_ == 16) copy_block<16>(nest_, block, from, to);

@@ -29,8 +29,13 @@ constexpr size_t kExpansionWeightsInput = 4;
 constexpr size_t kExpansionBiasInput = 5;
 
 /// (a, b, bias, residual): `a @ b + bias`, then the epilogue. `b` is a constant matrix, transposed first if "transB" is
-/// set; `bias` is a constant with one element for each column.
+/// set; `bias` is a constant with one element for each column. `b` may be of 16-bit floats, and then there is no
+/// residual.
 constexpr std::string_view kMatMul = "FusedMatMul";
+
+inline bool is_half(const Edge* edge) {
+  return edge != nullptr && (edge->type.dtype == DType::Float16 || edge->type.dtype == DType::BFloat16);
+}
 
 /// (x, scale, bias) over the last axis, with "epsilon". Scale and bias have one element for each column. With "rms" the
 /// mean is not subtracted.
@@ -44,7 +49,7 @@ constexpr std::string_view kLayerNorm = "LayerNorm";
 constexpr std::string_view kAttention = "Attention";
 
 /// (any number of inputs): a body of float32 arithmetic and activations, with broadcasting and one output. Its nodes
-/// are those for which `is_elementwise` holds.
+/// are those for which `is_elementwise` holds. Its inputs may be dequantised first, and its output quantised last.
 constexpr std::string_view kElementwise = "Elementwise";
 
 constexpr size_t kBiasInput = 2;

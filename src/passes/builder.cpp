@@ -33,6 +33,13 @@ Edge* Builder::op(Operation operation, const Edges& inputs) {
   return output;
 }
 
+Builder::Edges Builder::op_with_outputs(std::string_view type, const Edges& inputs, size_t count) {
+  Edges outputs(count);
+  for (Edge*& output : outputs) output = graph_.add_edge(format("{}/{}", root_.name, type));
+  add_node(outputs[0]->name, {"", std::string(type), opset_}, inputs, outputs);
+  return outputs;
+}
+
 Builder::Edges Builder::copy(const Node& node, Operation operation, const Edges& inputs) {
   Edges outputs;
   for (const Edge* output : node.outputs())

@@ -26,8 +26,11 @@ class Builder {
 
   Edge* op(std::string_view type, const Edges& inputs, Attributes attributes = {});
   Edge* op(Operation operation, const Edges& inputs);
+  Edges op_with_outputs(std::string_view type, const Edges& inputs, size_t count);
   /// The node again, with other inputs and perhaps other attributes.
   Edges copy(const Node& node, Operation operation, const Edges& inputs);
+
+  int64_t opset() const { return opset_; }
 
   Edge* constant(Tensor tensor);
   Edge* number(float value) { return constant(Tensor::scalar(value)); }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/fused_quantized.h"
 #include "passes/patch.h"
 #include "passes/queries.h"
 
@@ -79,7 +80,8 @@ const std::string& name_for(const Nodes& nodes) {
   const auto is_heavy = [](const Node* node) {
     const Operation& op = node->operation;
     return op.is("Conv") || op.is("MatMul") || op.is("Gemm") || fused::is(op, fused::kConv) ||
-           fused::is(op, fused::kMatMul);
+           fused::is(op, fused::kMatMul) || op.is("ConvInteger") || op.is("MatMulInteger") ||
+           fused::is_integer_product(op);
   };
   const auto heavy = std::ranges::find_if(nodes, is_heavy);
   return (heavy != nodes.end() ? *heavy : nodes.back())->name;
@@ -88,12 +90,13 @@ const std::string& name_for(const Nodes& nodes) {
 }  // namespace
 
 std::optional<Patch> Patch::fuse(const Node& root, Nodes nodes, Operation operation, std::vector<Edge*> inputs) {
-  if (!is_float32(root.output())) return std::nullopt;
+  if (!is_float32(root.output()) && !fused::is_bytes(root.output())) return std::nullopt;
   Nodes ordered;
   append_in_order(&root, nodes, ordered);
   for (const Node* node : ordered) {
     if (node->outputs().size() != 1 || is_known_to_fail(*node)) return std::nullopt;
-    if (node != &root && !is_private_to(ordered, *node)) return std::nullopt;
+    // Dequantising again costs less than reading the floats.
+    if (node != &root && !is_private_to(ordered, *node) && !node->operation.is("DequantizeLinear")) return std::nullopt;
     if (contains(inputs, node->output())) return std::nullopt;
     for (Edge* input : node->inputs()) {
       if (input == nullptr || contains(ordered, input->producer()) || contains(inputs, input)) continue;

@@ -40,8 +40,8 @@ class Patch {
   static Patch replace(std::vector<Step> steps, Nodes merged = {});
 
   /// One fused node replaces `nodes`, among them the root, and keeps them as its body. `inputs` has an entry for each
-  /// input that the fused operator lists. Gives nothing unless the result is float32, no node is known to fail, and
-  /// nothing else reads an intermediate value.
+  /// input that the fused operator lists. Gives nothing unless the result is float32 or bytes, no node is known to
+  /// fail, and nothing else reads an intermediate value. A DequantizeLinear may have other readers, and stays for them.
   static std::optional<Patch> fuse(const Node& root, Nodes nodes, Operation operation, std::vector<Edge*> inputs);
 
   std::vector<Node*> apply(Graph& graph, Node& root) const { return edit_(graph, root); }

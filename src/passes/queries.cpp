@@ -115,6 +115,12 @@ bool swaps_last_axes(const Node& node) {
   return std::ranges::is_sorted(*axes);
 }
 
+bool widens_large_matrix(const Node& node) {
+  const Edge* matrix = node.input(0);
+  return node.operation.is("Cast") && is_float32(node.output()) && fused::is_half(matrix) && matrix->constant() &&
+         rank_of(matrix) == 2 && matrix->constant()->size() >= kLeastCompactWeights;
+}
+
 bool is_over_last_axis(const Node& softmax) {
   // Before opset 13 it is over all axes from this one on, which is the same for the last.
   const int64_t axis = softmax.operation.get_int("axis", softmax.operation.opset < 13 ? 1 : -1);

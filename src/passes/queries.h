@@ -12,6 +12,9 @@
 
 namespace tenspeed::passes {
 
+/// A matrix with fewer weights stays in the caches, where float32 is faster than any smaller form.
+constexpr int64_t kLeastCompactWeights = 16384;
+
 template <class Range, class T>
 bool contains(const Range& items, const T& item) {
   return std::find(items.begin(), items.end(), item) != items.end();
@@ -66,6 +69,9 @@ std::optional<std::vector<int64_t>> permutation_of(const Node& transpose);
 
 /// Whether the node is a Transpose that swaps the last two axes and nothing else.
 bool swaps_last_axes(const Node& node);
+
+/// Whether the node casts a constant matrix of 16-bit floats to float32, and it is large enough to stay as it is.
+bool widens_large_matrix(const Node& node);
 
 bool is_over_last_axis(const Node& softmax);
 

@@ -15,8 +15,10 @@ std::optional<Patch> remove_expand(const Node& root);
 std::optional<Patch> prune_captures(const Node& root);
 std::optional<Patch> inline_if(const Node& root);
 std::optional<Patch> fold_constants(const Node& root);
-/// Leaves a weight that is transposed only for a MatMul, which `fuse_matmul` reads as it lies.
-std::optional<Patch> fold_constants_but_transposed_weights(const Node& root);
+/// Puts its results in the place of a node whose inputs are constants.
+Patch evaluated(const Node& root);
+/// Leaves a weight that is transposed or widened only for a product, which `fuse_matmul` reads as it lies.
+std::optional<Patch> fold_constants_but_weights(const Node& root);
 std::optional<Patch> fold_shapes(const Node& root);
 std::optional<Patch> fold_reshape_target(const Node& root);
 std::optional<Patch> resolve_cast_like(const Node& root);
@@ -49,5 +51,19 @@ Rewrite fuse_epilogue();
 std::optional<Patch> fuse_expansion(const Node& root);
 /// For a sweep from the last node to the first.
 std::optional<Patch> fuse_elementwise(const Node& root);
+
+// In quantized/.
+Rewrite expand_quantized(int64_t opset);
+std::optional<Patch> sink_dequantize(const Node& root);
+std::optional<Patch> hoist_quantize(const Node& root);
+std::optional<Patch> tabulate(const Node& root);
+std::optional<Patch> use_integer_product(const Node& root);
+std::optional<Patch> use_block_weights(const Node& root);
+std::optional<Patch> fuse_integer_product(const Node& root);
+std::optional<Patch> fuse_quantized_average(const Node& root);
+std::optional<Patch> fold_dequantize(const Node& root);
+/// Leaves all that a product could take as its weights or its bias.
+std::optional<Patch> fold_dequantized_scalar(const Node& root);
+std::optional<Patch> fuse_integer_epilogue(const Node& root);
 
 }  // namespace tenspeed::passes

@@ -30,7 +30,10 @@ def model_and_feed(op, inputs, opset=21, outputs=1, fixed_sizes=False, **attribu
 
 
 def run(op, *inputs, **options):
-    return run_at_every_level(*model_and_feed(op, inputs, **options))
+    result = run_at_every_level(*model_and_feed(op, inputs, **options))
+    if op.startswith("com.microsoft.") or op == "Attention":  # passes write these out where sizes are fixed
+        assert_same(run_at_every_level(*model_and_feed(op, inputs, **options | {"fixed_sizes": True})), result)
+    return result
 
 
 def assert_matches_ort(op, *inputs, **options):

@@ -22,6 +22,7 @@ from graph_builder import (
 )
 from random_attention import ATTENTION
 from random_patterns import PATTERNS
+from random_quantized import QUANTIZED
 
 SIZES = [1, 2, 3, 4, 5, 8, 16, 17, 24, 35]
 WIDTHS = [*SIZES, 512]  # rows of the last are spaced out in memory
@@ -355,7 +356,21 @@ KERNELS = [
     linear,
 ]
 OTHERS = [normalize, normalize, reduce, cast, hide_type, nonzero, branch, loop]
-MENUS = [VIEWS, VIEWS, KERNELS, KERNELS, KERNELS, KERNELS, OTHERS, OTHERS, PATTERNS, PATTERNS, PATTERNS, ATTENTION]
+MENUS = [
+    VIEWS,
+    VIEWS,
+    KERNELS,
+    KERNELS,
+    KERNELS,
+    KERNELS,
+    OTHERS,
+    OTHERS,
+    PATTERNS,
+    PATTERNS,
+    PATTERNS,
+    ATTENTION,
+    QUANTIZED,
+]
 
 
 def grow(g, count):

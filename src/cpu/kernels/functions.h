@@ -27,6 +27,8 @@ Like<decltype(Kernels::normalize)> normalize;
 Like<decltype(Kernels::sum)> sum;
 Like<decltype(Kernels::sum_of_squares)> sum_of_squares;
 Like<decltype(Kernels::rescale)> rescale;
+Like<decltype(Kernels::dot_rows)> dot_rows;
+Like<decltype(Kernels::combine_rows)> combine_rows;
 Like<decltype(Kernels::patch_max)> patch_max;
 Like<decltype(Kernels::patch_sum)> patch_sum;
 Like<decltype(Kernels::patch_sum_of_squares)> patch_sum_of_squares;

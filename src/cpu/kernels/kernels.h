@@ -181,6 +181,10 @@ struct Kernels {
   void (*rescale)(const float* x, const float* centre, const float* scale, const float* shift, int64_t step, float* y,
                   int64_t count);
 
+  /// `matrix @ x` and `factors @ matrix`, for a dense matrix.
+  void (*dot_rows)(const float* x, const float* matrix, int64_t rows, int64_t columns, float* products);
+  void (*combine_rows)(const float* factors, const float* matrix, int64_t rows, int64_t columns, float* sum);
+
   /// The patch must not be empty.
   void (*patch_max)(const PixelPatch& patch, float* output);
   void (*patch_sum)(const PixelPatch& patch, float scale, float* output);

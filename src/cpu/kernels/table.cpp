@@ -29,6 +29,8 @@ constinit const Kernels kKernels{
     .sum = sum,
     .sum_of_squares = sum_of_squares,
     .rescale = rescale,
+    .dot_rows = dot_rows,
+    .combine_rows = combine_rows,
     .patch_max = patch_max,
     .patch_sum = patch_sum,
     .patch_sum_of_squares = patch_sum_of_squares,

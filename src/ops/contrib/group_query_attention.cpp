@@ -8,6 +8,7 @@
 #include "ops/registry.h"
 #include "ops/support/compose.h"
 #include "ops/support/elements.h"
+#include "ops/support/grouped_attention_inputs.h"
 #include "ops/support/matrix_product.h"
 #include "ops/support/quantized_cache.h"
 #include "ops/support/rotation.h"
@@ -16,25 +17,7 @@
 namespace tenspeed {
 namespace {
 
-enum Input : uint8_t {
-  kQuery,
-  kKey,
-  kValue,
-  kPastKey,
-  kPastValue,
-  kLastPositions,
-  kTotalLength,
-  kCos,
-  kSin,
-  kPositions,
-  kScoreBias,
-  kSinks,
-  kKeyScale,
-  kValueScale,
-  kQueryNorm,
-  kKeyNorm,
-  kQueryLengths
-};
+using namespace grouped_attention;
 
 constexpr size_t kScoresOutput = 3;
 enum class ReportedScores : uint8_t { None, BeforeSoftmax, AfterSoftmax };

@@ -44,23 +44,26 @@ bool has_small_results(const Node& node) {
   return true;
 }
 
-bool transposes_weight_for_matmul(const Node& node) {
-  if (!node.operation.is("Transpose") || !is_float32_constant(node.input(0)) || rank_of(node.input(0)) != 2) {
-    return false;
+/// Whether the edge is read only as the weights of a product.
+bool goes_to_product(const Edge* edge, std::initializer_list<std::string_view> types) {
+  if (edge == nullptr || edge->uses().size() != 1) return false;
+  const Use& use = edge->uses()[0];
+  return is_one_of(*use.node, types) && use.input == 1 && !use.node->input(0)->constant();
+}
+
+bool prepares_weights(const Node& node) {
+  if (node.operation.is("Transpose")) {
+    return is_float32_constant(node.input(0)) && rank_of(node.input(0)) == 2 &&
+           goes_to_product(node.output(), {"MatMul"});
   }
-  if (node.output() == nullptr || node.output()->uses().size() != 1) return false;
-  const Use& use = node.output()->uses()[0];
-  return use.node->operation.is("MatMul") && use.input == 1 && !use.node->input(0)->constant();
+  if (!widens_large_matrix(node) || node.output()->uses().size() != 1) return false;
+  const Node& user = *node.output()->uses()[0].node;
+  return goes_to_product(user.operation.is("Transpose") ? user.output() : node.output(), {"MatMul", "Gemm"});
 }
 
 }  // namespace
 
-std::optional<Patch> fold_constants(const Node& root) {
-  if (!can_fold(root) || !has_small_results(root)) return std::nullopt;
-  if (is_one_of(root, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) {
-    const std::optional<Shape> shape = static_shape(root.output());
-    if (shape) return Patch::forward({root.input(0)->constant()->tensor().reshaped(*shape)});
-  }
+Patch evaluated(const Node& root) {
   std::vector<Value> values(root.inputs().size());
   std::vector<const Value*> inputs(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
@@ -73,8 +76,17 @@ std::optional<Patch> fold_constants(const Node& root) {
   return Patch::forward(std::move(results));
 }
 
-std::optional<Patch> fold_constants_but_transposed_weights(const Node& root) {
-  return transposes_weight_for_matmul(root) ? std::nullopt : fold_constants(root);
+std::optional<Patch> fold_constants(const Node& root) {
+  if (!can_fold(root) || !has_small_results(root)) return std::nullopt;
+  if (is_one_of(root, {"Reshape", "Flatten", "Squeeze", "Unsqueeze"})) {
+    const std::optional<Shape> shape = static_shape(root.output());
+    if (shape) return Patch::forward({root.input(0)->constant()->tensor().reshaped(*shape)});
+  }
+  return evaluated(root);
+}
+
+std::optional<Patch> fold_constants_but_weights(const Node& root) {
+  return prepares_weights(root) ? std::nullopt : fold_constants(root);
 }
 
 }  // namespace tenspeed::passes

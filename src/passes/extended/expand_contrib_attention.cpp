@@ -3,12 +3,13 @@
 
 #include "passes/extended/expand_contrib.h"
 #include "passes/extended/written_attention.h"
-#include "passes/queries.h"
+#include "passes/quantized/quantizers.h"
 
 namespace tenspeed::passes {
 namespace {
 
-constexpr size_t kScoreBias = 5;
+/// QAttention has its mask in that place.
+Edge* score_bias(const Node& node) { return node.operation.type == "QAttention" ? nullptr : node.input(5); }
 
 /// Which keys are seen, as bool [batch, keys], by a list of each sample's end, and then perhaps of each one's start.
 Edge* within_bounds(Builder& builder, Edge* mask, const WrittenAttention& attention) {
@@ -41,9 +42,8 @@ Builder::Edges attend(Builder& builder, const Node& node, std::array<Edge*, 3> q
                              .scale = op.get_float("scale", 0)};
   if (attention.scale == 0) attention.scale = 1 / std::sqrt(static_cast<float>(fixed_size(attention.q, -1)));
   if (mask != nullptr) attention.bias = penalties(builder, op, mask, attention);
-  if (node.input(kScoreBias) != nullptr || !std::isfinite(op.get_float("mask_filter_value", 0))) {
-    Edge* bias =
-        attention.bias != nullptr ? plus(builder, attention.bias, node.input(kScoreBias)) : node.input(kScoreBias);
+  if (score_bias(node) != nullptr || !std::isfinite(op.get_float("mask_filter_value", 0))) {
+    Edge* bias = attention.bias != nullptr ? plus(builder, attention.bias, score_bias(node)) : score_bias(node);
     if (bias != nullptr) attention.set_bias(builder, bias);
   }
   if (op.get_bool("unidirectional")) {
@@ -56,18 +56,24 @@ Builder::Edges attend(Builder& builder, const Node& node, std::array<Edge*, 3> q
 }
 
 Builder::Edges projecting_attention(Builder& builder, const Node& node) {
-  enum Input : uint8_t { kInput, kWeights, kBias, kMask, kPast };
-  Edge* all = plus(builder, builder.op("MatMul", {node.input(kInput), node.input(kWeights)}), node.input(kBias));
+  enum Input : uint8_t { kInput, kWeights, kBias };
+  const bool is_quantized = node.operation.type == "QAttention";
+  Edge* mask = node.input(is_quantized ? 5 : 3);
+  Edge* packed_past = node.input(is_quantized ? 8 : 4);
+  Edge* all = is_quantized ? scaled_product(builder, {node.input(kInput), node.input(3), node.input(6)},
+                                            {node.input(kWeights), node.input(4), node.input(7)})
+                           : builder.op("MatMul", {node.input(kInput), node.input(kWeights)});
+  all = plus(builder, all, node.input(kBias));
   const int64_t total = fixed_size(node.input(kWeights), 1);
   const std::span<const int64_t> widths = node.operation.get_ints("qkv_hidden_sizes");
   const int64_t width = widths.empty() ? total / 3 : widths[0];
   const std::array qkv{builder.slice(all, 2, 0, width), builder.slice(all, 2, width, 2 * width),
                        builder.slice(all, 2, 2 * width, total)};
   std::array<Edge*, 2> past{};
-  for (int64_t i = 0; i < 2 && node.input(kPast) != nullptr; ++i) {
-    past[i] = builder.op("Gather", {node.input(kPast), builder.constant(Tensor::scalar(i))});
+  for (int64_t i = 0; i < 2 && packed_past != nullptr; ++i) {
+    past[i] = builder.op("Gather", {packed_past, builder.constant(Tensor::scalar(i))});
   }
-  const Builder::Edges results = attend(builder, node, qkv, node.input(kMask), past);
+  const Builder::Edges results = attend(builder, node, qkv, mask, past);
   if (!is_used(node.output(1))) return {results[0]};
   return {results[0], builder.concat({builder.unsqueeze(results[1], {0}), builder.unsqueeze(results[2], {0})})};
 }
@@ -84,20 +90,32 @@ Builder::Edges multi_head_attention(Builder& builder, const Node& node) {
   return attend(builder, node, qkv, node.input(kMask), {node.input(kPastKey), node.input(kPastValue)});
 }
 
-bool has_fixed_width(const Edge* x) { return fixed_size(x, -1) > 0; }
+bool has_fixed_width(const Edge* x) { return x != nullptr && rank_of(x) <= 4 && fixed_size(x, -1) > 0; }
+
+bool is_common_projecting_form(const Node& node) {
+  const Operation& op = node.operation;
+  if (op.get_bool("do_rotary") || op.get_bool("past_present_share_buffer")) return false;
+  return has_fixed_width(node.input(1)) && rank_of(node.input(op.type == "QAttention" ? 5 : 3)) != 4;
+}
+
+bool is_common_multi_head_form(const Node& node) {
+  enum Input : uint8_t { kMask = 4, kPastLength = 8 };
+  constexpr size_t kScoresOutput = 3;
+  if (node.input(kPastLength) != nullptr || is_used(node.output(kScoresOutput)) || rank_of(node.input(kMask)) == 4)
+    return false;
+  return has_fixed_width(node.input(0)) && has_fixed_width(node.input(1)) && has_fixed_width(node.input(2));
+}
 
 }  // namespace
 
 Builder::Recipe contrib_attention(const Node& node) {
   const std::string& type = node.operation.type;
-  if (type != "Attention" && type != "MultiHeadAttention") return nullptr;
-  if (rank_of(node.input(kScoreBias)) == 0) return nullptr;
-  if (type == "Attention") {
-    if (fixed_size(node.input(1), 1) == 0) return nullptr;
-    return [&node](Builder& builder) { return projecting_attention(builder, node); };
-  }
-  if (!std::all_of(node.inputs().begin(), node.inputs().begin() + 3, has_fixed_width)) return nullptr;
-  return [&node](Builder& builder) { return multi_head_attention(builder, node); };
+  const bool projects = type == "Attention" || type == "QAttention";
+  if ((!projects && type != "MultiHeadAttention") || rank_of(score_bias(node)) == 0) return nullptr;
+  if (!(projects ? is_common_projecting_form(node) : is_common_multi_head_form(node))) return nullptr;
+  return [&node, projects](Builder& builder) {
+    return (projects ? projecting_attention : multi_head_attention)(builder, node);
+  };
 }
 
 }  // namespace tenspeed::passes

@@ -1,3 +1,4 @@
+#include "ops/fused_quantized.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
 
@@ -36,9 +37,10 @@ Nodes grow_from(const Node& root) {
     for (const Edge* input : nodes[i]->inputs()) {
       const Node* node = input != nullptr ? input->producer() : nullptr;
       if (node == nullptr || nodes.size() == kMostNodes || contains(nodes, node)) continue;
-      if (can_join(*node) && !is_smaller(input, root.output()) && std::ranges::all_of(input->uses(), is_inside)) {
-        nodes.push_back(node);
-      }
+      if (is_smaller(input, root.output())) continue;
+      const bool dequantizes =
+          node->operation.is("DequantizeLinear") && fused::quantization_of(*node) && !node->input(0)->constant();
+      if (dequantizes || (can_join(*node) && std::ranges::all_of(input->uses(), is_inside))) nodes.push_back(node);
     }
   }
   return nodes;
@@ -48,7 +50,8 @@ Nodes grow_from(const Node& root) {
 
 /// Element-wise nodes that only feed each other run as one loop.
 std::optional<Patch> fuse_elementwise(const Node& root) {
-  if (!can_join(root) || looks_like_sizes(root.output())) return std::nullopt;
+  const bool quantizes = root.operation.is("QuantizeLinear") && fused::quantization_of(root);
+  if ((!quantizes && !can_join(root)) || looks_like_sizes(root.output())) return std::nullopt;
   const Nodes nodes = grow_from(root);
   std::vector<Edge*> inputs;
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {

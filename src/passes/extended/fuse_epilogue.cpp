@@ -1,49 +1,11 @@
 #include <unordered_map>
 
-#include "passes/extended/linear.h"
+#include "passes/extended/epilogue_host.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
 
 namespace tenspeed::passes {
 namespace {
-
-/// A convolution or a matrix product as a fused node, whether or not it is one yet.
-struct Host {
-  Operation operation;
-  std::vector<Edge*> inputs;
-  Nodes nodes;
-
-  bool has_activation() const { return fused::get_activation(operation).kind != Activation::Kind::None; }
-  Edge*& residual() { return inputs[fused::kResidualInput]; }
-
-  std::optional<Patch> fuse_with(const Node& root) {
-    nodes.push_back(&root);
-    return Patch::fuse(root, nodes, operation, inputs);
-  }
-};
-
-std::optional<Host> host_of(const Edge* edge) {
-  const Node* node = private_producer(edge);
-  if (node == nullptr || !is_float32(edge)) return std::nullopt;
-  const Operation& op = node->operation;
-  if (op.is("Conv") || fused::is(op, fused::kConv) || fused::is(op, fused::kMatMul)) {
-    Host host{node->body ? op : fused_operation(fused::kConv), node->inputs(), {node}};
-    host.operation.attributes = op.attributes;
-    host.inputs.resize(fused::kResidualInput + 1);
-    return host;
-  }
-  const std::optional<Linear> linear = linear_of(*node);
-  if (!linear) return std::nullopt;
-  return Host{linear->operation(), {linear->x, linear->weights, linear->bias, nullptr}, linear->nodes};
-}
-
-/// The kernel checks the shapes when it plans. This only leaves out what is a broadcast, or looks like one.
-bool may_be_residual(const Edge* residual, const Edge* result) {
-  if (!is_float32(residual) || rank_of(residual) == 0) return false;
-  if (!rank_of(residual) || !rank_of(result)) return !residual->constant();
-  return std::ranges::equal(*residual->type.dims, *result->type.dims,
-                            [](const Dim& a, const Dim& b) { return !differ(a, b) && (a == 1) == (b == 1); });
-}
 
 std::optional<Patch> fuse_activation(const Node& root, const Activation& activation) {
   std::optional<Host> host = host_of(root.input(0));
@@ -55,7 +17,8 @@ std::optional<Patch> fuse_activation(const Node& root, const Activation& activat
 std::optional<Patch> fuse_residual(const Node& root, size_t side) {
   std::optional<Host> host = host_of(root.input(side));
   Edge* residual = root.input(1 - side);
-  if (!host || host->residual() != nullptr || !may_be_residual(residual, root.input(side))) return std::nullopt;
+  if (!host || host->residual() != nullptr || fused::is_half(host->inputs[1])) return std::nullopt;
+  if (!is_float32(residual) || !may_be_residual(residual, root.input(side))) return std::nullopt;
   host->residual() = residual;
   if (host->has_activation()) host->operation.set(fused::kResidualLast, int64_t{1});
   return host->fuse_with(root);

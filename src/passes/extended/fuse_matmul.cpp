@@ -24,11 +24,11 @@ std::optional<Patch> fuse_bias(const Node& add) {
 
 }  // namespace
 
-/// A product with constant weights takes its bias, and the Transpose of its weights.
+/// A product with constant weights takes its bias, and the Cast and the Transpose of its weights.
 std::optional<Patch> fuse_matmul(const Node& root) {
   if (is_binary(root, "Add")) return fuse_bias(root);
   const std::optional<Linear> linear = root.body ? std::nullopt : linear_of(root);
-  if (!linear || (root.operation.is("MatMul") && !linear->transposed)) return std::nullopt;
+  if (!linear || (root.operation.is("MatMul") && linear->nodes.size() == 1)) return std::nullopt;
   return fuse(root, *linear);
 }
 

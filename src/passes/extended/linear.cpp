@@ -22,9 +22,13 @@ std::optional<Linear> linear_of(const Node& node) {
     linear.transposed = !linear.transposed;
     linear.nodes.insert(linear.nodes.begin(), transpose);
   }
-  if (!is_float32(linear.x) || !is_float32_constant(linear.weights) || rank_of(linear.weights) != 2) {
-    return std::nullopt;
+  if (const Node* cast = private_producer(linear.weights); cast != nullptr && widens_large_matrix(*cast)) {
+    linear.weights = cast->input(0);
+    linear.nodes.insert(linear.nodes.begin(), cast);
   }
+  if (!is_float32(linear.x) || !is_float32(node.output()) || rank_of(linear.weights) != 2) return std::nullopt;
+  if (!is_float32_constant(linear.weights) && !(fused::is_half(linear.weights) && linear.weights->constant()))
+    return std::nullopt;
   if (linear.bias == nullptr) return linear;
   const bool is_row = is_row_beside(linear.bias, linear.columns(), node.output());
   const float beta = op.get_float("beta", 1);

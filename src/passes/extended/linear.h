@@ -6,7 +6,8 @@
 
 namespace tenspeed::passes {
 
-/// Nodes that compute `x @ weights + bias` in float32, where the weights are a constant matrix.
+/// Nodes that compute `x @ weights + bias` in float32, where the weights are a constant matrix. They may be stored in
+/// 16 bits.
 struct Linear {
   Edge* x = nullptr;
   Edge* weights = nullptr;

@@ -34,7 +34,12 @@ std::optional<Patch> unflatten_gemm(const Node& root) {
     steps.push_back({standard_operation(type, root), std::move(inputs)});
     return StepResult{steps.size() - 1};
   };
-  const Operand weights = linear->transposed ? add_step("Transpose", {linear->weights}) : linear->weights;
+  Operand weights = linear->weights;
+  if (fused::is_half(linear->weights)) {
+    weights = add_step("Cast", {weights});
+    steps.back().operation.set("to", static_cast<int64_t>(DType::Float32));
+  }
+  if (linear->transposed) weights = add_step("Transpose", {weights});
   const Operand result = add_step("MatMul", {x, weights});
   if (linear->bias != nullptr) add_step("Add", {result, linear->bias});
   return Patch::replace(std::move(steps), linear->nodes);

@@ -8,9 +8,7 @@
 namespace tenspeed::passes {
 namespace {
 
-bool is_half(const Edge* edge) {
-  return edge != nullptr && (edge->type.dtype == DType::Float16 || edge->type.dtype == DType::BFloat16);
-}
+using fused::is_half;
 
 /// Whether its float32 kernel repays converting its inputs.
 bool is_heavy(const Node& node) {
@@ -21,6 +19,8 @@ bool is_heavy(const Node& node) {
                                            "FusedGemm",
                                            "FusedMatMul",
                                            "GroupNorm",
+                                           "GroupQueryAttention",
+                                           "MatMulNBits",
                                            "MultiHeadAttention",
                                            "SkipGroupNorm",
                                            "SkipLayerNormalization",

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cpu/kernels/quantized_kernels.h"
+#include "cpu/work.h"
+
+namespace tenspeed::cpu {
+
+/// What turns a byte into one of the other signedness, and 128 more or less.
+constexpr uint8_t kSignBit = 0x80;
+
+/// The right side of a product, as it lies in memory. Its rows go by tap, and then by channel.
+struct ByteMatrix {
+  const uint8_t* first = nullptr;
+  bool is_signed = false;
+  int64_t column_stride = 1;
+  int64_t channel_stride = 1;
+  int64_t taps = 1;  ///< they are neighbours
+};
+
+/// A matrix of signed bytes in the panels of an IntegerBlock, and then the sum of each column.
+class IntegerPacking {
+ public:
+  IntegerPacking(const QuantizedKernels& kernels, int64_t depth, int64_t columns)
+      : word_factors_(kernels.word_factors), width_(kernels.floats->panel_width), depth_(depth), columns_(columns) {}
+
+  int64_t depth() const { return depth_; }
+  int64_t columns() const { return columns_; }
+  int64_t padded_depth() const { return round_up(depth_, word_factors_); }
+  int64_t padded_columns() const { return round_up(columns_, width_); }
+  int64_t panel_count() const { return ceil_div(columns_, width_); }
+  int64_t bytes() const { return round_up(checked_multiply(padded_depth() + 4, padded_columns()), kAlignment); }
+
+  const int32_t* column_sums(const int8_t* packed) const {
+    return reinterpret_cast<const int32_t*>(packed + padded_depth() * padded_columns());
+  }
+  /// Fills those panels of the whole.
+  void pack(const ByteMatrix& matrix, int64_t first_panel, int64_t end_panel, int8_t* packed) const;
+
+ private:
+  int64_t word_factors_;
+  int64_t width_;
+  int64_t depth_;
+  int64_t columns_;
+};
+
+}  // namespace tenspeed::cpu
