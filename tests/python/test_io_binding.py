@@ -109,6 +109,38 @@ def test_a_shared_cache_decodes_as_in_onnx_runtime():
         assert_same([cache.numpy()[:, :, :total] for cache in caches], past)
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_one_buffer_for_past_and_present_decodes_as_two_do(threads):
+    """The sequences of the batch differ in length, so that each appends at a place of its own."""
+    model = parse("""
+        (float[2,t,128] q, float[2,t,64] k, float[2,t,64] v, float[2,2,40,32] past_k, float[2,2,40,32] past_v,
+         int32[2] last, int32 total) => (float[2,t,128] y, float[2,2,40,32] present_k, float[2,2,40,32] present_v) {
+            y, present_k, present_v = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2>(
+                q, k, v, past_k, past_v, last, total)
+        }""")
+    opened = session(model, threads=threads)
+    assert [node["kernel"] for node in opened.report()["nodes"]] == ["grouped_attention"]
+    random = np.random.default_rng(0)
+    separate = [np.zeros((2, 2, 40, 32), np.float32) for _ in "kv"]
+    shared = [OrtValue.ortvalue_from_numpy(cache.copy()) for cache in separate]
+    binding = opened.io_binding()
+    binding.bind_output("y")
+    for name, cache in zip("kv", shared, strict=True):
+        binding.bind_ortvalue_input(f"past_{name}", cache)
+        binding.bind_ortvalue_output(f"present_{name}", cache)
+    for tokens, lengths in [(19, [19, 12]), *((1, [20 + step, 13 + step]) for step in range(21))]:
+        feed = {name: random.standard_normal((2, tokens, 128 if name == "q" else 64), np.float32) for name in "qkv"}
+        feed |= {"last": np.int32(lengths) - 1, "total": np.array(max(lengths), np.int32)}
+        expected, *separate = opened.run(None, feed | {"past_k": separate[0], "past_v": separate[1]})
+        for name, value in feed.items():
+            binding.bind_cpu_input(name, value)
+        opened.run_with_iobinding(binding)
+        np.testing.assert_array_equal(binding.get_outputs()[0].numpy(), expected)
+        for cache, own in zip(shared, separate, strict=True):
+            for row, length in enumerate(lengths):
+                np.testing.assert_array_equal(cache.numpy()[row, :, :length], own[row, :, :length])
+
+
 def test_bad_bindings_are_named_and_leave_the_session_usable():
     model = session(parse(DOUBLE))
     binding = model.io_binding()
