@@ -39,8 +39,7 @@ def main() -> None:
     for path in paths:
         for threads in arguments.threads:
             result = race(Course(path, threads, sizes, arguments.precision), arguments.turns)
-            times = f"{1e3 * result.tenspeed_seconds:.3g} | {1e3 * result.ort_seconds:.3g}"
-            print(f"| {path.stem} | {threads} | {times} | {result.speedup:.2f}x | {result.error:.0e} |", flush=True)
+            print(f"| {path.stem} | {threads} | {result.cells} | {result.error:.0e} |", flush=True)
             if not result.error <= tolerance:
                 wrong.append(f"{path.stem} (threads: {threads})")
     if wrong:

@@ -1,9 +1,10 @@
 """The benchmark's models as files, and inputs for them."""
 
 import multiprocessing
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,14 +23,19 @@ DEFAULT_FOLDER = Path(__file__).parents[1] / "build" / "models"
 SIZES = {"batch": 1, "seq": 128, "height": 640, "width": 640}
 
 Feed = dict[str, NDArray[Any]]
+T = TypeVar("T")
+
+
+def in_fresh_process(function: Callable[..., T], *arguments: Any) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def model_path(name: str, folder: Path) -> Path:
     """Exports the model if the folder lacks it, in another process, so that PyTorch leaves nothing behind here."""
     path = folder / f"{name}.onnx"
     if not path.exists():
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            pool.submit(_export, name, path).result()
+        in_fresh_process(_export, name, path)
     return path
 
 
@@ -57,9 +63,9 @@ def _waves(shape: list[int], rng: np.random.Generator) -> NDArray[np.float32]:
     return np.asarray(np.sin((down * rows + across * columns) / 20 + np.pi * phase) + phase, np.float32)
 
 
-def make_feed(session: Any, **sizes: int) -> Feed:
+def make_feed(session: Any, *, seed: int = 7, **sizes: int) -> Feed:
     """Seeded inputs for a session of either engine."""
-    rng = np.random.default_rng(7)
+    rng = np.random.default_rng(seed)
     sizes = SIZES | sizes
     return {
         port.name: make_input(port.name, [sizes[dim] if isinstance(dim, str) else dim for dim in port.shape], rng)

@@ -5,21 +5,19 @@ Every figure comes from a fresh process that is confined to two cores, and the e
 
 import argparse
 import importlib
-import multiprocessing
 import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bench.models import DEFAULT_FOLDER, NAMES, Feed, make_feed, model_path
+from bench.models import DEFAULT_FOLDER, NAMES, Feed, in_fresh_process, make_feed, model_path
 
 ENGINES = {"Tenspeed": "tenspeed", "ONNX Runtime": "onnxruntime"}
 
@@ -102,11 +100,6 @@ def closing(engine_name: str, path: Path) -> list[float]:
     running = resident_mebibytes() - start
     del session
     return [running, resident_mebibytes() - start]
-
-
-def in_fresh_process(measure: Callable[..., list[float]], *arguments: Any) -> list[float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, *arguments).result()
 
 
 def print_row(*cells: str | float) -> None:

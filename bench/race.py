@@ -31,6 +31,7 @@ class Course:
     threads: int
     sizes: dict[str, int] = field(default_factory=dict)
     precision: str = "fp32"
+    make_feed: Callable[..., Feed] = make_feed
 
 
 @dataclass
@@ -45,8 +46,23 @@ class Result:
     tenspeed_seconds: float
     ort_seconds: float
     speedup: float
-    error: float
-    """The relative L2 distance from ONNX Runtime's output."""
+    tenspeed_output: NDArray[Any]
+    ort_output: NDArray[Any]
+
+    @property
+    def error(self) -> float:
+        return distance(self.tenspeed_output, self.ort_output)
+
+    @property
+    def cells(self) -> str:
+        return f"{1e3 * self.tenspeed_seconds:.3g} | {1e3 * self.ort_seconds:.3g} | {self.speedup:.2f}x"
+
+
+def distance(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """Relative, in the L2 norm."""
+    if actual.shape != expected.shape:
+        return np.inf
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
 
 
 def _take_turn(session: Any, feed: Feed, wants_output: bool) -> Turn:
@@ -67,7 +83,7 @@ def _work(connection: Connection, engine_name: str, course: Course) -> None:
     options.intra_op_num_threads = course.threads
     options.add_session_config_entry("tenspeed.precision", course.precision)
     session = engine.InferenceSession(course.path, options, providers=["CPUExecutionProvider"])
-    feed = make_feed(session, **course.sizes)
+    feed = course.make_feed(session, **course.sizes)
     while True:
         connection.send(_take_turn(session, feed, wants_output=connection.recv()))
 
@@ -102,10 +118,10 @@ def race(course: Course, turns: int) -> Result:
         # These first turns also warm the engines up.
         actual, expected = np.asarray(ours(True).output, np.float64), np.asarray(theirs(True).output, np.float64)
         pairs = [(ours(False).seconds, theirs(False).seconds) for _ in range(turns)]
-    same_shape = actual.shape == expected.shape
     return Result(
         tenspeed_seconds=statistics.median(mine for mine, _ in pairs),
         ort_seconds=statistics.median(other for _, other in pairs),
         speedup=statistics.median(other / mine for mine, other in pairs),
-        error=float(np.linalg.norm(actual - expected) / np.linalg.norm(expected)) if same_shape else np.inf,
+        tenspeed_output=actual,
+        ort_output=expected,
     )

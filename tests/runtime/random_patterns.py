@@ -136,6 +136,10 @@ def redundant(g):
     x = any_float(g)
     f = Formula(g, "remove_redundant_node", x)
     op, neutral = g.random.choice([("Mul", 1), ("Div", 1), ("Sub", 0), ("Add", 0), ("Add", -0.0)])
+    if g.misses("remove_redundant_node", 0.3):
+        # Scaling leaves a zero as it is, so `Formula` cannot make this miss.
+        f(op, x, neutral + 0.01)
+        return
     y = f(op, x, neutral)
     g.op("CastLike", [y, x]) if g.chance(0.5) else g.op("Dropout", [y])
 

@@ -24,17 +24,30 @@ Edge* converted(Builder& builder, std::string_view type, Edge* x, const Node& no
                                            : builder.constant(Tensor::zeros(node.output()->type.dtype, {}))});
 }
 
+/// For the operators that can have their channels last.
+Edge* move_channels(Builder& builder, const Node& node, Edge* x, bool to_front) {
+  if (!node.operation.get_bool("channels_last")) return x;
+  std::vector<int64_t> axes(*rank_of(node.output()));
+  std::iota(axes.begin(), axes.end(), 0);
+  std::rotate(axes.begin() + 1, to_front ? axes.end() - 1 : axes.begin() + 2, axes.end());
+  return builder.transpose(x, axes);
+}
+
 /// QLinearConv and QLinearMatMul.
 Edge* requantized_product(Builder& builder, const Node& node) {
-  const bool is_conv = node.operation.is("QLinearConv");
-  Edge* sums = builder.op(is_conv ? "ConvInteger" : "MatMulInteger",
-                          {node.input(0), node.input(3), node.input(2), node.input(5)}, node.operation.attributes);
+  const bool is_conv = node.operation.type == "QLinearConv";
+  Builder::Attributes attributes = node.operation.attributes;
+  std::erase_if(attributes, [](const auto& attribute) { return attribute.first == "channels_last"; });
+  Edge* x = move_channels(builder, node, node.input(0), true);
+  Edge* sums = builder.op(is_conv ? "ConvInteger" : "MatMulInteger", {x, node.input(3), node.input(2), node.input(5)},
+                          attributes);
   Edge* scale = builder.op("Mul", {as_scalar(builder, node.input(1)), node.input(4)});
   Edge* bias = node.input(8);
   for (Edge** list : {&scale, &bias}) {
     if (is_conv && *list != nullptr) *list = along_channels(builder, *list, *rank_of(node.output()));
   }
-  return converted(builder, "QuantizeLinear", scaled_sums(builder, sums, bias, scale), node, 6);
+  Edge* y = converted(builder, "QuantizeLinear", scaled_sums(builder, sums, bias, scale), node, 6);
+  return move_channels(builder, node, y, false);
 }
 
 Edge* dynamic_product(Builder& builder, const Node& node) {
@@ -80,21 +93,14 @@ Edge* between_conversions(Builder& builder, const Node& node) {
   const bool is_binary = is_where || node.operation.type == "QLinearAdd" || node.operation.type == "QLinearMul";
   const size_t first = is_concat ? 2 : is_where ? 1 : 0;
   const size_t end = is_concat ? node.inputs().size() : first + (is_binary ? 6 : 3);
-  const bool channels_last = node.operation.get_bool("channels_last");
-  const auto move_channels = [&](Edge* x, bool to_front) {
-    std::vector<int64_t> axes(*rank_of(node.output()));
-    std::iota(axes.begin(), axes.end(), 0);
-    std::rotate(axes.begin() + 1, to_front ? axes.end() - 1 : axes.begin() + 2, axes.end());
-    return builder.transpose(x, axes);
-  };
   Builder::Edges inputs;
   if (is_where) inputs.push_back(node.input(0));
   for (size_t i = first; i < end; i += 3) {
-    inputs.push_back(converted(builder, "DequantizeLinear",
-                               channels_last ? move_channels(node.input(i), true) : node.input(i), node, i + 1));
+    inputs.push_back(
+        converted(builder, "DequantizeLinear", move_channels(builder, node, node.input(i), true), node, i + 1));
   }
   Edge* y = converted(builder, "QuantizeLinear", float_form(builder, node, inputs), node, is_concat ? 0 : end);
-  return channels_last ? move_channels(y, false) : y;
+  return move_channels(builder, node, y, false);
 }
 
 bool is_softmax_of_rows(const Node& node) {
@@ -102,16 +108,21 @@ bool is_softmax_of_rows(const Node& node) {
   return axis == -1 || axis + 1 == static_cast<int64_t>(*rank_of(node.output()));
 }
 
-Writer standard_writer(const Node& node) {
-  if (!is_one_of(node, {"QLinearConv", "QLinearMatMul"}) || !has_one_element(node.input(1))) return nullptr;
+Writer product_writer(const Node& node) {
+  if (!has_one_element(node.input(1))) return nullptr;
   for (const size_t i : {0, 3}) {
     if (!fused::is_bytes(node.input(i)) || rank_of(node.input(i)) < 2 || !is_float32(node.input(i + 1))) return nullptr;
   }
   return fused::is_bytes(node.output()) && is_float32(node.input(6)) ? requantized_product : nullptr;
 }
 
+Writer standard_writer(const Node& node) {
+  return is_one_of(node, {"QLinearConv", "QLinearMatMul"}) ? product_writer(node) : nullptr;
+}
+
 Writer contrib_writer(const Node& node) {
   const std::string& type = node.operation.type;
+  if (type == "QLinearConv") return product_writer(node);
   if (type == "QGemm") return quantized_gemm;
   if (type == "DynamicQuantizeMatMul") return dynamic_product;
   if (type == "MatMulIntegerToFloat") return is_float32(node.output()) ? product_to_float : nullptr;
