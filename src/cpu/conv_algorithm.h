@@ -124,5 +124,7 @@ ConvAlgorithmPtr make_winograd_line_conv(const Kernels& kernels, const Filter& f
 /// For a 3x3 kernel with the transforms' stride and without groups. Only stride 1 may have dilation, alike on both
 /// axes.
 ConvAlgorithmPtr make_winograd_conv(const Kernels& kernels, const Filter& filter, const Winograd& transforms);
+/// The same for stride 1, with weights that stay as small as they are.
+ConvAlgorithmPtr make_compact_winograd_conv(const Kernels& kernels, const Filter& filter);
 
 }  // namespace tenspeed::cpu

@@ -1,6 +1,7 @@
 // Which algorithm a convolution gets.
 
 #include "cpu/conv_algorithm.h"
+#include "cpu/core_traits.h"
 #include "cpu/spatial.h"
 
 namespace tenspeed::cpu {
@@ -12,36 +13,49 @@ std::optional<int64_t> common_value(std::span<const int64_t> values) {
   return std::ranges::count(values, values[0]) == std::ssize(values) ? std::optional(values[0]) : std::nullopt;
 }
 
-/// The time for each pair of channels, in multiply-adds, of so many rows in all times so many matrices. Weights stream
-/// from memory at about one for every 14 multiply-adds, which is what limits a small map.
-double cost_of(int64_t matrices, int64_t rows) { return static_cast<double>(std::max(rows, 14 * matrices)); }
+/// The time for each pair of channels, in multiply-adds, of so many rows in all times so many matrices. Fetching the
+/// weights is what limits a small map.
+double cost_of(const Kernels& kernels, int64_t matrices, int64_t rows) {
+  return static_cast<double>(std::max(rows, core_traits(kernels).multiply_adds_per_fetch * matrices));
+}
 
 /// Null if the direct form is faster, as it more often is in bfloat16, which Winograd is too inexact for. `output` is
 /// the expected size of the map.
-const Winograd* choose_winograd(const Kernels& kernels, const Filter& filter, const Shape& output, int64_t stride,
-                                int64_t dilation) {
+ConvAlgorithmPtr choose_winograd(const Kernels& kernels, const Kernels& products, const Filter& filter,
+                                 const Shape& output, int64_t stride, int64_t dilation) {
   if (std::min(filter.group_inputs, filter.outputs) < 16) return nullptr;
+  if (stride > 1 && !core_traits(kernels).gains_by_strided_winograd) return nullptr;
   // Transforming a point costs about as much as 20 multiply-adds, once for each input and each output channel.
   const double overhead =
       1 + 20.0 / static_cast<double>(filter.group_inputs) + 20.0 / static_cast<double>(filter.outputs);
+  const auto tiles_of = [&](int64_t tile) {
+    return winograd_tiles(output[0], tile, dilation) * winograd_tiles(output[1], tile, dilation);
+  };
   // Each point is a product of its own, which takes as long to start as to do this many rows.
   constexpr int64_t kRowsToStart = 4;
   const Winograd* best = nullptr;
-  double least = cost_of(9, 9 * output[0] * output[1]) / (kernels.packs_pairs ? 2 : 1);
+  double least = cost_of(kernels, 9, 9 * output[0] * output[1]) / (products.packs_pairs ? 2 : 1);
   for (const Winograd* candidate : {&kernels.winograd2, &kernels.winograd4, &kernels.winograd4_strided}) {
     if (candidate->stride != stride) continue;
     const int64_t side = (candidate->tile - 1) * stride + 3;
     const int64_t tile = candidate->tile;
-    const int64_t tiles = winograd_tiles(output[0], tile, dilation) * winograd_tiles(output[1], tile, dilation);
-    const double cost = cost_of((tile + 2) * (tile + 2), side * side * (tiles + kRowsToStart)) * overhead;
+    const double cost =
+        cost_of(kernels, (tile + 2) * (tile + 2), side * side * (tiles_of(tile) + kRowsToStart)) * overhead;
     if (cost < least) best = candidate;
     least = std::min(least, cost);
   }
-  return best;
+  // The compact form needs 32 registers, and its loads take twice as long as its multiply-adds. Few weights stay
+  // cached.
+  if (stride == 1 && kernels.lanes == 16 && filter.group_inputs * filter.outputs >= 128 * 128 &&
+      cost_of(kernels, 9, 2 * 36 * round_up(tiles_of(4), CompactWinograd::kTileGroup)) * overhead < least) {
+    return make_compact_winograd_conv(kernels, filter);
+  }
+  return best != nullptr ? make_winograd_conv(kernels, filter, *best) : nullptr;
 }
 
 /// Whether the kernel lies along one axis, and Winograd's way is clearly faster for it.
-bool suits_winograd_line(const Operation& operation, const Shape& kernel, const Filter& filter, const Shape& map) {
+bool suits_winograd_line(const Kernels& kernels, const Operation& operation, const Shape& kernel, const Filter& filter,
+                         const Shape& map) {
   const auto axis = static_cast<size_t>(std::ranges::max_element(kernel) - kernel.begin());
   if (kernel[axis] != filter.taps || std::min(filter.group_inputs, filter.outputs) < 48) return false;
   const std::span<const int64_t> pads = operation.get_ints("pads");
@@ -55,8 +69,8 @@ bool suits_winograd_line(const Operation& operation, const Shape& kernel, const 
   const int64_t matrices = 6 * ceil_div(filter.taps, 3);
   const double overhead =
       1.1 + 8.0 / static_cast<double>(filter.group_inputs) + 16.0 / static_cast<double>(filter.outputs);
-  return cost_of(matrices, matrices * lines * winograd_tiles(map[axis], 4, dilation)) * overhead <
-         cost_of(filter.taps, filter.taps * element_count(map));
+  return cost_of(kernels, matrices, matrices * lines * winograd_tiles(map[axis], 4, dilation)) * overhead <
+         cost_of(kernels, filter.taps, filter.taps * element_count(map));
 }
 
 /// Where a size is dynamic, a guess: networks halve their maps as they double their channels, and a signal is long.
@@ -92,11 +106,9 @@ ConvAlgorithmPtr choose_algorithm(const Kernels& kernels, const Kernels& product
   const std::optional<int64_t> dilation = common_value(operation.get_ints("dilations"));
   if (spatial(weights) == Shape{3, 3} && stride && dilation &&
       (dilation == 1 || (stride == 1 && *dilation > 1 && *dilation < std::ranges::min(map) / 2))) {
-    if (const Winograd* transforms = choose_winograd(products, filter, map, *stride, *dilation)) {
-      return make_winograd_conv(kernels, filter, *transforms);
-    }
+    if (ConvAlgorithmPtr chosen = choose_winograd(kernels, products, filter, map, *stride, *dilation)) return chosen;
   }
-  if (stride == 1 && !products.packs_pairs && suits_winograd_line(operation, spatial(weights), filter, map)) {
+  if (stride == 1 && !products.packs_pairs && suits_winograd_line(kernels, operation, spatial(weights), filter, map)) {
     return make_winograd_line_conv(kernels, filter);
   }
   return make_gemm_conv(products, filter);

@@ -1,14 +1,13 @@
 #include <utility>
 
-#include "cpu/conv_algorithm.h"
 #include "cpu/gemm.h"
+#include "cpu/winograd_tiles.h"
 
 namespace tenspeed::cpu {
 namespace {
 
 // Output channels are multiplied and transformed back this many at a time, which is a whole number of panels.
 constexpr int64_t kChunk = 64;
-constexpr int64_t kMostPoints = 81;
 // Added to the distance between points, so that they fall into different sets of the cache.
 constexpr int64_t kSkew = 16;
 
@@ -52,10 +51,8 @@ class WinogradConv final : public ConvAlgorithm {
   }
 
   Run prepare(const ConvGeometry& geometry, int threads, Workspace& workspace) const override {
-    const int64_t dilation = geometry.window.dilations[1];
-    Tiles tiles{geometry, dilation, winograd_tiles(geometry.window.output[1], transforms_.tile, dilation),
-                winograd_tiles(geometry.window.output[2], transforms_.tile, dilation)};
-    const int64_t count = geometry.batch * tiles.rows * tiles.columns;
+    Tiles tiles{WinogradTiles(geometry, transforms_)};
+    const int64_t count = tiles.all.count();
     threads =
         threads_for(static_cast<double>(count * points_) * static_cast<double>(channels_ * filter_.outputs), threads);
     // A block of tiles should keep its transformed input in L2, yet be tall enough to repay streaming the weights.
@@ -87,13 +84,17 @@ class WinogradConv final : public ConvAlgorithm {
         const int64_t size = std::min(count, units * (block + 1) / blocks * unit) - first;
         float* transformed = inputs.in(data.workspace, owner);
         parallel_for(inner_threads, size, [&](int64_t i, int) {
-          transform_input(tiles, data.input, zeros.in(data.workspace), first + i, transformed + i * tiles.input_pitch);
+          WinogradTiles::Pixels pixels;
+          tiles.all.find_pixels(first + i, data.input, zeros.in(data.workspace), pixels);
+          transforms_.transform_input(pixels.data(), channels_, transformed + i * tiles.input_pitch,
+                                      tiles.input_stride);
         });
         parallel_for(inner_threads, chunks, [&](int64_t chunk, int helper) {
           float* product = products.in(data.workspace, owner + helper);
           multiply_chunk(tiles, data.weights, chunk * kChunk, transformed, size, product);
           for (int64_t i = 0; i < size; ++i) {
-            transform_output(tiles, data, chunk * kChunk, first + i, product + i * tiles.product_pitch);
+            tiles.all.finish(first + i, data, chunk * kChunk, chunk_width(chunk * kChunk),
+                             product + i * tiles.product_pitch, tiles.product_stride);
           }
         });
       });
@@ -102,48 +103,16 @@ class WinogradConv final : public ConvAlgorithm {
 
  private:
   struct Tiles {
-    ConvGeometry geometry;
-    int64_t dilation;
-    int64_t rows;
-    int64_t columns;
+    WinogradTiles all;
     // A pitch is between tiles, and a stride between points.
     int64_t input_pitch = 0;
     int64_t input_stride = 0;
     int64_t product_pitch = 0;
     int64_t product_stride = 0;
   };
-  struct Corner {
-    int64_t image;
-    int64_t y;
-    int64_t x;
-  };
-
-  Corner corner_of(const Tiles& tiles, int64_t tile) const {
-    const auto start = [&](int64_t index) { return winograd_tile_start(index, transforms_.tile, tiles.dilation); };
-    return {tile / tiles.columns / tiles.rows, start(tile / tiles.columns % tiles.rows), start(tile % tiles.columns)};
-  }
 
   int64_t chunk_width(int64_t chunk) const { return std::min(kChunk, filter_.outputs - chunk); }
   int64_t point_size(int64_t chunk) const { return cpu::packed_size(kernels_, channels_, chunk_width(chunk)); }
-
-  void transform_input(const Tiles& tiles, const float* input, const float* zeros, int64_t tile, float* points) const {
-    const Window& window = tiles.geometry.window;
-    const int64_t height = window.input[1];
-    const int64_t width = window.input[2];
-    const int64_t pitch = tiles.geometry.input_pitch;
-    const Corner corner = corner_of(tiles, tile);
-    const int64_t top = corner.y * transforms_.stride - window.pads_begin[1];
-    const int64_t left = corner.x * transforms_.stride - window.pads_begin[2];
-    const float* pixels[kMostPoints];
-    const float** pixel = pixels;
-    for (int64_t y = top; y < top + side_ * tiles.dilation; y += tiles.dilation) {
-      for (int64_t x = left; x < left + side_ * tiles.dilation; x += tiles.dilation) {
-        const bool is_inside = y >= 0 && y < height && x >= 0 && x < width;
-        *pixel++ = is_inside ? input + ((corner.image * height + y) * width + x) * pitch : zeros;
-      }
-    }
-    transforms_.transform_input(pixels, channels_, points, tiles.input_stride);
-  }
 
   void multiply_chunk(const Tiles& tiles, const float* weights, int64_t chunk, const float* transformed, int64_t size,
                       float* product) const {
@@ -168,24 +137,6 @@ class WinogradConv final : public ConvAlgorithm {
         }
       }
     }
-  }
-
-  void transform_output(const Tiles& tiles, const ConvData& data, int64_t chunk, int64_t tile,
-                        const float* points) const {
-    const Shape& size = tiles.geometry.window.output;
-    const int64_t pitch = tiles.geometry.output_pitch;
-    const Corner corner = corner_of(tiles, tile);
-    const int64_t pixel = (corner.image * size[1] + corner.y) * size[2] + corner.x;
-    const int64_t step = tiles.dilation;
-    const PixelPatch patch{.first = data.output + pixel * pitch + chunk,
-                           .rows = std::min(transforms_.tile, ceil_div(size[1] - corner.y, step)),
-                           .row_step = step * size[2] * pitch,
-                           .columns = std::min(transforms_.tile, ceil_div(size[2] - corner.x, step)),
-                           .column_step = step * pitch,
-                           .channels = chunk_width(chunk)};
-    Epilogue epilogue = shifted(data.epilogue, pixel, chunk);
-    epilogue.residual_pitch *= step;
-    transforms_.transform_output(points, tiles.product_stride, patch, epilogue, size[2] * epilogue.residual_pitch);
   }
 
   const Winograd& transforms_;

@@ -2,11 +2,12 @@
 
 #include <utility>
 
+#include "cpu/core_traits.h"
+
 namespace tenspeed::cpu {
 namespace {
 
-// A task's rows and results about fill the L2 cache. On Zen 3, halving any of these changed the time by under 2%.
-constexpr int64_t kMostDepth = 768;
+// A task's rows and results about fill the L2 cache. On Zen 3, halving either of these changed the time by under 2%.
 constexpr int64_t kMostRows = 144;
 constexpr int64_t kMostColumns = 128;
 // Packing a row costs as much as multiplying it by a few columns, and saves about a twentieth of each.
@@ -23,12 +24,19 @@ int64_t part_start(int64_t size, int64_t unit, int64_t parts, int64_t part) {
   return std::min(size, ceil_div(size, unit) * part / parts * unit);
 }
 
+/// A tile of up to three rows spans several panels. Tasks keep those together, unless that leaves a thread idle.
+int64_t panels_read_at_once(const Kernels& kernels, int64_t rows, int64_t columns, int threads) {
+  const int64_t panels = rows >= 1 && rows <= 3 && !kernels.packs_pairs ? 5 - rows : 1;
+  return columns >= panels * kernels.panel_width * threads ? panels : 1;
+}
+
 /// Calls `visit(piece, offset)` for each piece of the depth, with the number of packed floats of a row before it.
 template <class Visit>
 void for_each_piece(const Kernels& kernels, const GemmBlock& block, const Visit& visit) {
-  if (block.taps * block.depth <= kMostDepth) return visit(block, 0);
-  const int64_t depth_parts = ceil_div(block.depth, kMostDepth);
-  const int64_t tap_parts = ceil_div(block.taps, std::max<int64_t>(kMostDepth / block.depth, 1));
+  const int64_t most_depth = core_traits(kernels).most_depth;
+  if (block.taps * block.depth <= most_depth) return visit(block, 0);
+  const int64_t depth_parts = ceil_div(block.depth, most_depth);
+  const int64_t tap_parts = ceil_div(block.taps, std::max<int64_t>(most_depth / block.depth, 1));
   GemmBlock piece = block;
   piece.epilogue = {};
   for (int64_t t = 0; t < tap_parts; ++t) {
@@ -69,16 +77,17 @@ GemmTiling::GemmTiling(const Kernels& kernels, int64_t batches, int64_t rows, in
       columns_(columns),
       depth_(depth),
       row_unit_(kernels.tile_rows),
-      column_unit_(kernels.panel_width),
+      column_unit_(kernels.panel_width * panels_read_at_once(kernels, rows, columns, threads)),
       // A few rows cost as much as a tile of them, since the weights must be fetched all the same.
       threads_(threads_for(static_cast<double>(batches * std::max(rows, row_unit_) * columns) *
                                (static_cast<double>(depth) + kCostOfElement),
                            threads)),
       packs_(kernels.packs_pairs ||
-             (may_pack && rows >= kLeastPackedRows && depth >= kLeastPackedDepth && depth <= kMostPackedDepth &&
+             (may_pack && core_traits(kernels).gains_by_packing_rows && rows >= kLeastPackedRows &&
+              depth >= kLeastPackedDepth && depth <= kMostPackedDepth &&
               columns >= kLeastPackedColumns * (rows > columns ? 1 : threads_))),
       row_blocks_(ceil_div(rows, kMostRows)),
-      column_blocks_(ceil_div(columns, kMostColumns)) {
+      column_blocks_(ceil_div(columns, std::max(kMostColumns, column_unit_))) {
   const int64_t row_units = ceil_div(rows, row_unit_);
   const int64_t column_units = ceil_div(columns, column_unit_);
   if (threads_ > 1) {

@@ -55,7 +55,8 @@ void expect_like_plain(std::string_view kernel, int cases, const std::function<v
       }
     }
   }
-  EXPECT_TRUE(is_used) << "no case ran " << kernel;
+  // A core's traits can rule a kernel out for its widest instruction set.
+  EXPECT_TRUE(is_used || only_isa() != nullptr) << "no case ran " << kernel;
 }
 
 Edge* any_activation(ModelBuilder& model, Edge* x) {

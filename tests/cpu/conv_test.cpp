@@ -189,6 +189,19 @@ TEST(Conv, WinogradOnSmallMaps) {
   });
 }
 
+TEST(Conv, WinogradWithManyWeights) {
+  const bool has_wide_vectors = kernels_under_test().back()->lanes == 16;
+  expect_like_plain(has_wide_vectors ? "conv_winograd4_compact" : "conv_winograd2", 8, [](ModelBuilder& m) {
+    const int64_t dilation = m.between(1, 2);
+    const Shape input{m.one_of({1, 1, 2, 7}), m.between(128, 170), m.between(7, 8), m.between(7, 8)};
+    const Shape output{input[0], m.between(128, 150), input[2], input[3]};
+    const std::vector<Edge*> operands{m.input(m.random(input), true), m.constant({output[1], input[1], 3, 3}, 0.03F),
+                                      m.constant({output[1]})};
+    Edge* y = m.op("Conv", operands, {{"dilations", Ints(2, dilation)}, {"pads", Ints(4, dilation)}});
+    m.output(any_activation(m, m.coin() ? m.op("Add", {y, m.input(output)}) : y));
+  });
+}
+
 TEST(ConvTranspose, AnyWindow) {
   expect_like_plain("conv_transpose", 40, [](ModelBuilder& m) {
     Shape input{m.between(1, 2), m.one_of({1, 7, 40})};

@@ -19,6 +19,7 @@ Like<decltype(Kernels::pack)> pack;
 Like<decltype(Kernels::pack_rows)> pack_rows;
 Like<decltype(Kernels::gemm)> gemm;
 Like<decltype(Kernels::depthwise)> depthwise;
+Like<decltype(Kernels::compact_winograd)> compact_winograd;
 Like<decltype(Kernels::finish)> finish;
 Like<decltype(Kernels::unary)> unary;
 Like<decltype(Kernels::binary)> binary;

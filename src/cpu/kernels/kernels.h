@@ -109,6 +109,18 @@ struct Winograd {
                            const Epilogue& epilogue, int64_t residual_row_step);
 };
 
+/// The products at the 36 points of `Kernels::winograd4` for one vector of outputs, from untransformed weights.
+struct CompactWinograd {
+  static constexpr int64_t kTileGroup = 4;
+  static constexpr int64_t kDepthBlock = 32;
+
+  const float* taps;    ///< nine vectors for each channel
+  const float* inputs;  ///< by block of channels, tile, point and channel
+  float* products;      ///< a vector for each tile and point
+  int64_t tiles;        ///< whole groups
+  int64_t channels;
+};
+
 enum class UnaryOp : uint8_t { Neg, Abs, Sqrt, Reciprocal, Exp, Erf, Square, Cube, Sin, Cos };
 enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max };
 
@@ -164,6 +176,7 @@ struct Kernels {
   Winograd winograd2;
   Winograd winograd4;
   Winograd winograd4_strided;
+  void (*compact_winograd)(const CompactWinograd& block);
 
   /// Applies the epilogue to a block. The target may be the source.
   void (*finish)(const float* source, int64_t source_pitch, float* target, int64_t target_pitch, int64_t rows,

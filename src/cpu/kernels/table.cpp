@@ -21,6 +21,7 @@ constinit const Kernels kKernels{
     .winograd2 = kWinograd<2>,
     .winograd4 = kWinograd<4>,
     .winograd4_strided = kWinograd<4, 2>,
+    .compact_winograd = compact_winograd,
     .finish = finish,
     .unary = unary,
     .binary = binary,
