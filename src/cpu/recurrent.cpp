@@ -1,31 +1,45 @@
 #include "cpu/gemm.h"
 #include "cpu/lowering.h"
+#include "cpu/quantized/integer_gates.h"
 #include "cpu/work.h"
+#include "ops/schema.h"
 
 namespace tenspeed::cpu {
 namespace {
 
 enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialCell, kPeepholes };
+// Of a DynamicQuantizeLSTM.
+constexpr size_t kWScales = 8;
+constexpr size_t kRScales = 10;
+
+bool is_quantized(const Operation& op) { return op.domain == kContribDomain && op.type == "DynamicQuantizeLSTM"; }
 
 /// LSTM and GRU with their usual activations. The inputs of all steps are projected in one product.
 class Recurrent final : public Kernel {
  public:
   Recurrent(const Node& node, const Lowering& lowering)
       : kernels_(lowering.kernels),
-        is_lstm_(node.operation.is("LSTM")),
+        is_lstm_(!node.operation.is("GRU")),
         resets_last_(node.operation.get_bool("linear_before_reset")),
         is_reversed_(node.operation.get_string("direction", "forward") == "reverse"),
         directions_(node.input(kW)->constant()->shape()[0]),
-        width_(node.input(kW)->constant()->shape()[1]),
-        depth_(node.input(kW)->constant()->shape()[2]),
+        width_(node.input(kW)->constant()->shape()[is_quantized(node.operation) ? 2 : 1]),
+        pitch_(round_up(width_, kernels_.lanes)),
+        depth_(node.input(kW)->constant()->shape()[is_quantized(node.operation) ? 1 : 2]),
         size_(width_ / (is_lstm_ ? 4 : 3)),
         // A GRU that resets first multiplies its last gate's weights by another state.
-        first_width_(is_lstm_ || resets_last_ ? width_ : 2 * size_),
-        w_(pack_gates(node.input(kW)->constant(), 0, width_, lowering)),
-        r_(pack_gates(node.input(kR)->constant(), 0, first_width_, lowering)),
-        r_last_(pack_gates(node.input(kR)->constant(), first_width_, width_, lowering)) {}
+        first_width_(is_lstm_ || resets_last_ ? width_ : 2 * size_) {
+    if (is_quantized(node.operation)) {
+      integer_w_.emplace(node, kW, kWScales, lowering);
+      integer_r_.emplace(node, kR, kRScales, lowering);
+      return;
+    }
+    w_ = pack_gates(node.input(kW)->constant(), 0, width_, lowering);
+    r_ = pack_gates(node.input(kR)->constant(), 0, first_width_, lowering);
+    r_last_ = pack_gates(node.input(kR)->constant(), first_width_, width_, lowering);
+  }
 
-  std::string_view name() const override { return "recurrent"; }
+  std::string_view name() const override { return integer_w_ ? "integer_recurrent" : "recurrent"; }
   bool reads(size_t input) const override { return input != kW && input != kR; }
 
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
@@ -33,14 +47,18 @@ class Recurrent final : public Kernel {
     const int64_t batch = inputs[kX].shape[1];
     Workspace workspace;
     const int copies = static_cast<int>(directions_);
-    const Setup setup{steps,
-                      batch,
-                      inputs.size(),
-                      outputs.size(),
-                      workspace.add<float>(element_count({steps, batch, width_}), copies),
-                      workspace.add<float>(batch * width_, copies),
-                      workspace.add<float>(batch * size_, copies),
-                      workspace.add<float>(batch * size_, copies)};
+    const Setup setup{
+        steps,
+        batch,
+        inputs.size(),
+        outputs.size(),
+        workspace.add<float>(element_count({steps, batch, pitch_}), copies),
+        workspace.add<float>(batch * pitch_, copies),
+        workspace.add<float>(batch * size_, copies),
+        workspace.add<float>(batch * size_, copies),
+        workspace.add<float>(integer_r_ ? batch * size_ : 0, copies),
+        integer_w_ ? integer_w_->reserve(workspace, std::max<int64_t>(steps, 1) * batch) : IntegerGates::Room(),
+        integer_r_ ? integer_r_->reserve(workspace, batch) : IntegerGates::Room()};
     const GemmTiling tiling(kernels_, directions_, std::max<int64_t>(steps * batch, 1), width_, depth_, threads);
     const int step_threads =
         threads_for(static_cast<double>(steps * batch) * static_cast<double>(width_ * size_), threads);
@@ -49,8 +67,12 @@ class Recurrent final : public Kernel {
         const int64_t length = length_of(setup, frame, sample);
         require(length >= 0 && length <= steps, "a sequence length must be between 0 and {}, got {}", steps, length);
       }
-      parallel_for(tiling.threads(), steps > 0 ? tiling.task_count() : 0,
-                   [&](int64_t index, int) { project_inputs(setup, frame, tiling.task(index)); });
+      if (integer_w_) {
+        project_as_integers(setup, frame, tiling.threads());
+      } else {
+        parallel_for(tiling.threads(), steps > 0 ? tiling.task_count() : 0,
+                     [&](int64_t index, int) { project_inputs(setup, frame, tiling.task(index)); });
+      }
       if (setup.output_count > 0) std::fill_n(frame.output(0), steps * directions_ * batch * size_, 0.0F);
       parallel_for(step_threads, directions_,
                    [&](int64_t direction, int) { recur(setup, frame, static_cast<int>(direction)); });
@@ -65,7 +87,8 @@ class Recurrent final : public Kernel {
     size_t input_count;
     size_t output_count;
     // For each direction.
-    Workspace::Part<float> projected, gates, hidden, cell;
+    Workspace::Part<float> projected, gates, hidden, cell, unended;
+    IntegerGates::Room input_room, state_room;
   };
 
   /// The rows `first` to `end` of each direction's weights, transposed.
@@ -101,7 +124,7 @@ class Recurrent final : public Kernel {
             .b = b.get() + direction * packed_size(kernels_, depth, columns),
             .panel_stride = depth * kernels_.panel_width,
             .c = c,
-            .c_pitch = width_,
+            .c_pitch = pitch_,
             .epilogue = {bias}};
   }
 
@@ -122,6 +145,30 @@ class Recurrent final : public Kernel {
     multiply(kernels_, part_of(kernels_, whole, task));
   }
 
+  void project_as_integers(const Setup& s, const Frame& frame, int threads) const {
+    for (int direction = 0; direction < directions_; ++direction) {
+      integer_w_->multiply({direction,
+                            frame.input(kX),
+                            s.steps * s.batch,
+                            input_at(s, frame, kBias, 2 * width_ * direction),
+                            {s.projected.in(frame.workspace, direction), pitch_},
+                            threads},
+                           s.input_room, frame.workspace);
+    }
+  }
+
+  /// A sequence that has ended must not widen the range of those that go on.
+  void multiply_as_integers(const Setup& s, const Frame& frame, int direction, int64_t step, const float* bias) const {
+    float* state = s.unended.in(frame.workspace, direction);
+    std::copy_n(s.hidden.in(frame.workspace, direction), s.batch * size_, state);
+    for (int64_t sample = 0; sample < s.batch; ++sample) {
+      if (step > length_of(s, frame, sample)) std::fill_n(state + sample * size_, size_, 0.0F);
+    }
+    integer_r_->multiply(
+        {direction, state, s.batch, bias, {s.gates.in(frame.workspace, direction), pitch_}, 1, step % 2 == 1},
+        s.state_room, frame.workspace);
+  }
+
   void recur(const Setup& s, const Frame& frame, int direction) const {
     const int64_t state = s.batch * size_;
     float* gates = s.gates.in(frame.workspace, direction);
@@ -138,12 +185,16 @@ class Recurrent final : public Kernel {
           const int64_t length = length_of(s, frame, sample);
           if (step >= length) continue;
           const int64_t time = is_reversed_ || direction == 1 ? length - 1 - step : step;
-          const Row row{s.projected.in(frame.workspace, direction) + (time * s.batch + sample) * width_,
-                        gates + sample * width_, hidden + sample * size_, cell + sample * size_};
+          const Row row{s.projected.in(frame.workspace, direction) + (time * s.batch + sample) * pitch_,
+                        gates + sample * pitch_, hidden + sample * size_, cell + sample * size_};
           visit(row, time * directions_ * state + direction * state + sample * size_);
         }
       };
-      multiply_to_and_fro(product(hidden, s.batch, size_, r_, first_width_, direction, gates, bias), step);
+      if (integer_r_) {
+        multiply_as_integers(s, frame, direction, step, bias);
+      } else {
+        multiply_to_and_fro(product(hidden, s.batch, size_, r_, first_width_, direction, gates, bias), step);
+      }
       if (!is_lstm_) for_each_sample([&](const Row& row, int64_t) { open_gru_gates(row); });
       if (first_width_ < width_) {
         multiply(kernels_, product(cell, s.batch, size_, r_last_, size_, direction, gates + first_width_,
@@ -215,17 +266,20 @@ class Recurrent final : public Kernel {
   bool is_reversed_;
   int64_t directions_;
   int64_t width_;  // of all gates together
+  int64_t pitch_;
   int64_t depth_;
   int64_t size_;  // of the hidden state
   int64_t first_width_;
   PackedWeights w_;
   PackedWeights r_;
   PackedWeights r_last_;
+  std::optional<IntegerGates> integer_w_;  // with the next, in place of those three
+  std::optional<IntegerGates> integer_r_;
 };
 
 bool has_usual_activations(const Operation& op) {
   const std::span<const std::string> names = op.get_strings("activations");
-  const size_t each = op.is("LSTM") ? 3 : 2;
+  const size_t each = op.is("GRU") ? 2 : 3;
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i] != (i % each == 0 ? "Sigmoid" : "Tanh")) return false;
   }
@@ -236,12 +290,17 @@ bool has_usual_activations(const Operation& op) {
 
 KernelPtr lower_recurrent(const Node& node, const Lowering& lowering) {
   const Operation& op = node.operation;
-  if (!op.is("LSTM") && !op.is("GRU")) return nullptr;
+  if (!op.is("LSTM") && !op.is("GRU") && !is_quantized(op)) return nullptr;
   if (op.has("clip") || op.get_bool("layout") || op.get_bool("input_forget") || !has_usual_activations(op))
     return nullptr;
   const ConstantPtr& w = node.input(kW)->constant();
   const ConstantPtr& r = node.input(kR)->constant();
   if (!w || !r || node.input(kPeepholes) != nullptr || w->shape().size() != 3 || r->shape().size() != 3) return nullptr;
+  if (is_quantized(op)) {
+    const bool fits = IntegerGates::serves(node, kW, kWScales) && IntegerGates::serves(node, kR, kRScales) &&
+                      r->shape() == Shape{w->shape()[0], w->shape()[2] / 4, w->shape()[2]} && w->shape()[2] % 4 == 0;
+    return fits ? std::make_shared<Recurrent>(node, lowering) : nullptr;
+  }
   const Shape expected{w->shape()[0], (op.is("LSTM") ? 4 : 3) * r->shape()[2], r->shape()[2]};
   const bool fits = w->size() > 0 && r->shape() == expected && w->shape()[1] == expected[1];
   if (!fits || w->dtype() != DType::Float32 || r->dtype() != DType::Float32) return nullptr;

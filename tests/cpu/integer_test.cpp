@@ -208,5 +208,32 @@ TEST(Bytes, PoolsAndResize) {
   });
 }
 
+TEST(DynamicQuantize, InAnLstm) {
+  expect_like_plain("integer_recurrent", 24, [](ModelBuilder& m) {
+    const std::string names[] = {"forward", "reverse", "bidirectional"};
+    const int64_t direction = m.between(0, 2);
+    const int64_t directions = direction == 2 ? 2 : 1;
+    const int64_t steps = m.between(0, 4);
+    const int64_t batch = m.one_of({1, 2, 7});
+    const int64_t depth = m.between(1, 20);
+    const int64_t size = m.one_of({1, 8, 37});
+    const DType dtype = any_byte(m);
+    std::vector<Edge*> operands{m.input({steps, batch, depth}),
+                                m.constant(bytes(m, dtype, {directions, depth, 4 * size})),
+                                m.constant(bytes(m, dtype, {directions, size, 4 * size})),
+                                m.coin() ? m.constant({directions, 8 * size}) : nullptr,
+                                m.coin() ? m.input(m.integers(DType::Int32, {batch}, 0, steps)) : nullptr,
+                                m.coin() ? m.input({directions, batch, size}) : nullptr,
+                                m.coin() ? m.input({directions, batch, size}) : nullptr,
+                                nullptr};
+    for (const Shape& listed : {Shape{directions}, m.coin() ? Shape{directions} : Shape{directions, 4 * size}}) {
+      operands.push_back(m.constant(powers_of_two(m, listed, -9)));
+      operands.push_back(m.constant(m.coin() ? bytes(m, dtype, listed) : Tensor::zeros(dtype, listed)));
+    }
+    const Attributes attributes{{"direction", names[direction]}, {"hidden_size", size}};
+    for (Edge* output : m.op("com.microsoft.DynamicQuantizeLSTM", operands, attributes, 3)) m.output(output);
+  });
+}
+
 }  // namespace
 }  // namespace tenspeed::testing

@@ -83,6 +83,16 @@ def test_random_graphs_give_the_plain_answer_and_reach_every_pass():
     assert [name for name in aimed_at if tally["missed", name] == 0] == []
 
 
+def test_random_graphs_come_back_from_the_cache_with_the_same_bits(tmp_path):
+    for seed in range(300):
+        g = random_graph(seed)
+        data, config = g.model.SerializeToString(), {"tenspeed.cache_dir": str(tmp_path)}
+        made, mapped = session(data, config=config), session(data, config=config)
+        assert mapped.report()["cache"]["status"] == "hit", seed
+        for actual, wanted in zip(mapped.run(None, g.feeds[0]), made.run(None, g.feeds[0]), strict=True):
+            assert actual.tobytes() == wanted.tobytes(), seed
+
+
 @pytest.mark.slow
 def test_many_more_random_graphs():
     seeds = range(QUICK, QUICK + SLOW)

@@ -1,9 +1,9 @@
 #include <array>
-#include <cmath>
 
 #include "cpu/isa.h"
 #include "cpu/loop_nest.h"
 #include "cpu/lowering.h"
+#include "cpu/quantized/dynamic_range.h"
 #include "cpu/work.h"
 
 namespace tenspeed::cpu {
@@ -23,7 +23,8 @@ class DynamicQuantize final : public Kernel {
 
   Layout input_layout(size_t /*input*/, Inputs inputs) const override {
     const Operand& x = inputs[0];
-    const bool is_image = x.rank() > 2 && !satisfies(Layout::Rows, x.shape, x.strides) && satisfies(Layout::ChannelsLast, x.shape, x.strides);
+    const bool is_image = x.rank() > 2 && !satisfies(Layout::Rows, x.shape, x.strides) &&
+                          satisfies(Layout::ChannelsLast, x.shape, x.strides);
     return is_image ? Layout::ChannelsLast : x.rank() > 1 ? Layout::Rows : Layout::Dense;
   }
   Layout output_layout(Inputs /*inputs*/) const override { return Layout::Any; }
@@ -32,7 +33,7 @@ class DynamicQuantize final : public Kernel {
     const LoopNest nest(inputs[0].shape, std::array{outputs[0].strides, inputs[0].strides}, kBlockElements);
     threads = threads_for(static_cast<double>(inputs[0].size()) * kCostOfElement / 2, threads);
     Workspace workspace;
-    const auto ranges = workspace.add<Range>(1, threads);
+    const auto ranges = workspace.add<DynamicRange>(1, threads);
     const auto run = [=, this](const Frame& frame) {
       const auto for_each_block = [&](const auto& visit) {
         parallel_for(threads, nest.block_count(), [&](int64_t index, int thread) {
@@ -50,15 +51,15 @@ class DynamicQuantize final : public Kernel {
       };
       for (int thread = 0; thread < threads; ++thread) *ranges.in(frame.workspace, thread) = {};
       for_each_block([&](RowsOf<const float> x, RowsOf<uint8_t> /*y*/, int64_t rows, int64_t columns, int thread) {
-        Range& range = *ranges.in(frame.workspace, thread);
+        DynamicRange& range = *ranges.in(frame.workspace, thread);
         kernels_.find_range(x, rows, columns, range.lowest, range.highest);
       });
-      Range all;
+      DynamicRange all;
       for (int thread = 0; thread < threads; ++thread) {
-        const Range& range = *ranges.in(frame.workspace, thread);
+        const DynamicRange& range = *ranges.in(frame.workspace, thread);
         all = {std::min(all.lowest, range.lowest), std::max(all.highest, range.highest)};
       }
-      const Quantization to = quantization_for(all);
+      const Quantization to = all.quantization();
       *frame.output(1) = to.scale;
       *frame.output<uint8_t>(2) = static_cast<uint8_t>(to.zero);
       for_each_block([&](RowsOf<const float> x, RowsOf<uint8_t> y, int64_t rows, int64_t columns, int /*thread*/) {
@@ -69,17 +70,6 @@ class DynamicQuantize final : public Kernel {
   }
 
  private:
-  struct Range {
-    float lowest = 0;
-    float highest = 0;
-  };
-
-  static Quantization quantization_for(const Range& range) {
-    const float scale = range.highest == range.lowest ? 1 : (range.highest - range.lowest) / 255;
-    const float zero = std::nearbyint(-range.lowest / scale);
-    return {scale, zero > 0 ? static_cast<int32_t>(std::min(zero, 255.0F)) : 0};
-  }
-
   const QuantizedKernels& kernels_;
 };
 
