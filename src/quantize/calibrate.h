@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "quantize/job.h"
 #include "quantize/range.h"
@@ -24,8 +25,13 @@ struct CalibrationOptions {
   int bits = 8;
 };
 
+struct Statistics : Range {
+  /// Of each channel, for the input of a Conv.
+  std::vector<float> means = {};
+};
+
 /// By the name of the edge, so that it serves copies of the model too.
-using Ranges = std::unordered_map<std::string, Range>;
+using Ranges = std::unordered_map<std::string, Statistics>;
 
 /// The range of each float32 value of the main graph that is no weight. It first makes their names unique.
 Ranges calibrate(Model& model, std::span<const Sample> samples, const CalibrationOptions& options, const Job& job);

@@ -4,6 +4,7 @@
 
 #include "passes/patch.h"
 #include "passes/queries.h"
+#include "quantize/bias_correction.h"
 #include "quantize/integer_weights.h"
 #include "quantize/operator_form.h"
 #include "quantize/raise_opset.h"
@@ -38,7 +39,8 @@ std::vector<float> integer_ready_bias(const Node& node, size_t grids) {
 /// Puts a DequantizeLinear before each input that the plan rounds.
 class QdqWriter {
  public:
-  QdqWriter(const StaticPlan& plan, const StaticOptions& options) : plan_(plan), options_(options) {}
+  QdqWriter(const StaticPlan& plan, const Ranges& ranges, const StaticOptions& options)
+      : plan_(plan), ranges_(ranges), options_(options) {}
 
   bool rewrite(const Inserter& at) {
     Node& node = *at.position;
@@ -90,7 +92,7 @@ class QdqWriter {
     const Weights weights = *weights_of(node.input(1));
     const std::optional<size_t> axis = options_.per_channel ? channel_axis(node, weights) : std::nullopt;
     std::vector<Grid> grids = fit_grids(weights, axis, options_.weights);
-    const std::vector<float> bias = integer_ready_bias(node, grids.size());
+    std::vector<float> bias = integer_ready_bias(node, grids.size());
     for (size_t i = 0; i < bias.size(); ++i) {
       float& scale = grids[i % grids.size()].scale;
       const double least = std::max<double>(std::abs(bias[i]) / kLargestBias, std::numeric_limits<float>::min());
@@ -102,6 +104,10 @@ class QdqWriter {
       q.values = quantize(at, node.input(1), q, axis);
     } else {
       q = weights_.add(at.graph, weights, axis, options_.weights, grids);
+      if (const auto seen = ranges_.find(node.input(0)->name); seen != ranges_.end() && node.operation.is("Conv")) {
+        correct_bias(bias, weights, q.values->constant()->tensor(), grids, seen->second.means);
+        q.values->constant()->done_reading();
+      }
     }
     at.graph.set_input(&node, 1, dequantize(at, weights.name, q, axis));
     if (!bias.empty()) round_bias(at, bias, input, std::move(grids), axis.has_value());
@@ -121,6 +127,7 @@ class QdqWriter {
   }
 
   const StaticPlan& plan_;
+  const Ranges& ranges_;
   const StaticOptions& options_;
   IntegerWeights weights_;
   std::unordered_map<const Grid*, QuantizedEdges> grids_;
@@ -139,7 +146,7 @@ void prepare_for_static(Model& model, const StaticOptions& options) {
 Names quantize_static(Model& model, const Ranges& ranges, const StaticOptions& options, const Job& job) {
   Graph& graph = *model.graph;
   const StaticPlan plan = plan_static(graph, ranges, options);
-  QdqWriter writer(plan, options);
+  QdqWriter writer(plan, ranges, options);
   rewrite_nodes(
       model, [&](const Inserter& at) { return writer.rewrite(at); }, job);
   writer.rewrite({graph, graph.sink(), opset_of(model)});

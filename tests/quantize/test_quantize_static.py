@@ -155,6 +155,20 @@ def test_a_mask_is_not_rounded(out):
     assert error_of(out, model, feeds) < 0.03
 
 
+@pytest.mark.parametrize("per_channel", [False, True])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_the_bias_makes_up_for_the_rounding_of_the_filters(out, groups, per_channel):
+    """All but the first weight of each filter round to zero, and meet inputs far from zero."""
+    weights = np.full((4, 16 // groups, 3, 3), 0.003, np.float32)
+    weights[:, 0, 0, 0] = 1
+    text = f"(float[n,16,5,5] x) => (float[n,4,3,3] y) {{ y = Conv<group={groups}>(x, w, b) }}"
+    model = parse(text, 17, w=weights, b=normal(4, scale=0.1))
+    means = np.linspace(1, 3, 16, dtype=np.float32).reshape(16, 1, 1)
+    samples = [{"x": means + normal(1, 16, 5, 5, scale=0.05, seed=seed)} for seed in range(4)]
+    quantize_static(model, out, samples, per_channel=per_channel, activation_type=QuantType.QUInt8)
+    assert error_of(out, model, samples) < 0.01
+
+
 def test_a_large_bias_beside_tiny_weights_does_not_overflow(out):
     text = "(float[1,3,12,12] x) => (float[1,2,12,12] y) { y = Conv(x, w, b) }"
     model = parse(text, 17, w=normal(2, 3, 1, 1) * 1e-9, b=np.float32([5, -7]))
