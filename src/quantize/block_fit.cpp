@@ -53,8 +53,23 @@ Grids spanning(const Lanes& lows, const Lanes& highs, const BlockFormat& format,
   return grids;
 }
 
+/// How much each weight's error counts. A long symmetric block would otherwise clip its largest, which matter most.
+void weigh(Rows rows, const BlockFormat& format, std::span<Lanes> importance) {
+  const bool favours_large = format.symmetric && format.block_size >= 128;
+  Lanes typical = {};
+  for (const Lanes& row : rows) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) typical[lane] += row[lane] * row[lane];
+  }
+  for (float& sum : typical) sum = std::sqrt(sum / static_cast<float>(rows.size()));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      importance[i][lane] = favours_large ? typical[lane] + std::abs(rows[i][lane]) : 1;
+    }
+  }
+}
+
 /// Gives each grid the scale that suits the levels which it chose, and returns the squared errors that are left.
-Lanes refit(Rows rows, Grids& grids, float highest) {
+Lanes refit(Rows rows, Rows importance, Grids& grids, float highest) {
   Lanes inverses;
   std::ranges::transform(grids.scales, inverses.begin(), inverse_of);
   const Lanes zeros = grids.zeros;
@@ -62,13 +77,14 @@ Lanes refit(Rows rows, Grids& grids, float highest) {
   Lanes squared_residuals = {};
   Lanes products = {};
   Lanes squared_steps = {};
-  for (const Lanes& row : rows) {
+  for (size_t i = 0; i < rows.size(); ++i) {
     for (int64_t lane = 0; lane < kLanes; ++lane) {
-      const float scaled = row[lane] * inverses[lane];
+      const float share = importance[i][lane];
+      const float scaled = rows[i][lane] * inverses[lane];
       const float steps = steps_from_zero(scaled, zeros[lane], highest);
-      squared_residuals[lane] += (scaled - steps) * (scaled - steps);
-      products[lane] += (scaled - steps) * steps;
-      squared_steps[lane] += steps * steps;
+      squared_residuals[lane] += share * (scaled - steps) * (scaled - steps);
+      products[lane] += share * (scaled - steps) * steps;
+      squared_steps[lane] += share * steps * steps;
     }
   }
   Lanes errors;
@@ -93,12 +109,14 @@ std::optional<Grids> best_grids(Rows rows, const BlockFormat& format) {
     }
   }
   if (std::ranges::any_of(zeros, [](float zero) { return zero != 0; })) return std::nullopt;
+  std::array<Lanes, kLargestBlock> importance;
+  weigh(rows, format, importance);
   Grids best = spanning(lows, highs, format, 0);
   Lanes least;
   least.fill(std::numeric_limits<float>::infinity());
   for (const float extra_steps : kExtraSteps) {
     Grids grids = spanning(lows, highs, format, extra_steps);
-    const Lanes errors = refit(rows, grids, static_cast<float>((1 << format.bits) - 1));
+    const Lanes errors = refit(rows, importance, grids, static_cast<float>((1 << format.bits) - 1));
     for (int64_t lane = 0; lane < kLanes; ++lane) {
       if (!(errors[lane] < least[lane])) continue;
       least[lane] = errors[lane];

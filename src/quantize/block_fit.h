@@ -18,7 +18,8 @@ struct BlockMatrix {
   Tensor zeros;   ///< uint8 [columns, ceil(blocks * bits / 8)]
 };
 
-/// Of several grids around the one that spans a block, takes that with the least squared error.
+/// Of several grids around the one that spans a block, takes that with the least squared error. In a
+/// long symmetric block the errors of large weights count for more.
 BlockMatrix fit_blocks(const Weights& matrix, const BlockFormat& format, int threads);
 
 }  // namespace tenspeed::quantize

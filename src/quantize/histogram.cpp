@@ -67,7 +67,9 @@ float Histogram::least_divergent_limit(int64_t levels) const {
     least = candidate;
     best = bins;
   }
-  return end_of(best);
+  // The measure counts clipped values but not how far they move, and a network's rare large ones carry its features.
+  constexpr double kLeastPerCentKept = 99.99;
+  return std::max(end_of(best), percentile(kLeastPerCentKept));
 }
 
 }  // namespace tenspeed::quantize

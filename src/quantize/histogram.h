@@ -17,7 +17,7 @@ class Histogram {
   /// The least magnitude that so many per cent of the values do not exceed.
   float percentile(double per_cent) const;
   /// The limit at which clipping, and merging the rest into `levels`, changes the distribution least by Kullback and
-  /// Leibler's measure.
+  /// Leibler's measure. It clips at most one value in 10,000.
   float least_divergent_limit(int64_t levels) const;
 
  private:
