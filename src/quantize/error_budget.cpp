@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <limits>
 
 #include "core/check.h"
@@ -198,7 +199,8 @@ Outcome quantize_within_budget(Model& model, std::span<const Sample> samples, co
   std::vector<Sample> held_out;
   for (size_t i = 0; i < samples.size(); ++i) (i % kHeldOutOneIn == 1 ? held_out : calibration).push_back(samples[i]);
 
-  const Quantizer quantizer(model, calibration, recipe, job);
+  // Float16 fits nothing to its samples, and must not overflow on any of them.
+  const Quantizer quantizer(model, recipe.method == Method::Float16 ? samples : calibration, recipe, job);
   Candidate result = quantizer.make({}, job);
   require_changes(model, result.quantized);
   Outcome outcome;
@@ -210,6 +212,9 @@ Outcome quantize_within_budget(Model& model, std::span<const Sample> samples, co
       outcome.ranking = rank_nodes(quantizer, result.quantized, ReferenceOutputs(model, few, job), job);
       result = fit_budget(quantizer, reference, *recipe.max_error, outcome, job);
     }
+    require(std::isfinite(outcome.measured->error),
+            "{}: the outputs must stay finite on the samples, got NaN or infinity; try {}--exclude or --max-error",
+            model.origin, recipe.method == Method::Float16 && !recipe.keep_io_types ? "--keep-io-types, " : "");
     race(model, result.model, held_out[0], *outcome.measured, job);
   }
   outcome.quantized_nodes = result.quantized.size();

@@ -81,6 +81,26 @@ def test_fp16_with_an_excluded_node(cli, model):
     assert 0 < held_out_error(cli.folder / "half.onnx", model) < 2e-3
 
 
+@pytest.mark.parametrize("position", [0, 1], ids=["calibration", "held out"])
+def test_fp16_does_not_overflow_on_any_sample(cli, position):
+    cli.save(chain(up=1e3 * matrix(), down=1e-3 * matrix(), last=matrix()))
+    samples = X[:4].copy()
+    samples[position] *= 100
+    np.save(cli.folder / "x.npy", samples)
+    report = quantize(cli, "--method", "fp16", "--keep-io-types", "--data", "x.npy")
+    assert report["quantized_nodes"] == 1
+    outputs = (run_in_ort(cli.folder / name, x=samples) for name in (report["file"], "model.onnx"))
+    assert relative_l2(*outputs) < 2e-3
+
+
+def test_a_result_that_is_not_finite_is_not_written(cli):
+    cli.save(chain(down=1e-4 * matrix(), last=matrix()))
+    np.save(cli.folder / "x.npy", 1e6 * X)
+    message = cli.error("quantize", "model.onnx", "--method", "fp16", "--data", "x.npy")
+    assert "must stay finite on the samples, got NaN or infinity; try --keep-io-types" in message
+    assert sorted(os.listdir(cli.folder)) == ["model.onnx", "x.npy"]
+
+
 def test_it_says_when_the_result_is_not_faster(cli):
     """Rounding a million activations costs more than multiplying each by one weight."""
     cli.save(
