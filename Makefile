@@ -12,12 +12,14 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfm
 LINT_PACKAGES := git clang-format clang-tidy
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 EMULATION_PACKAGES := bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso busybox-static
+PHOTO_PACKAGES := mate-backgrounds opencv-doc
 
 # With these, checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
 .PHONY: help setup build test test-all test-avx512 fuzz lint format demo bench configure module build-packages lint-packages
+.PHONY: demo-text accuracy
 # Ninja is parallel already, and two installers at once would fight over their locks.
 .NOTPARALLEL:
 
@@ -67,8 +69,15 @@ format: lint-packages .venv/lint.stamp ## Format all C++ and Python code
 demo: .venv/demo.stamp module ## Rank sentences with all-MiniLM-L6-v2, and time it beside ONNX Runtime
 	$(WITH_TENSPEED) $(PYTHON) examples/semantic_search.py $(ARGS)
 
+demo-text: .venv/demo.stamp module ## Quantise SmolLM2-135M to 4 bits, and answer a question with it
+	$(WITH_TENSPEED) $(PYTHON) examples/generate_text.py $(ARGS)
+
 bench: .venv/bench.stamp module ## Race ONNX Runtime on the benchmark models; ARGS=--help lists the options
 	$(WITH_TENSPEED) $(PYTHON) -m bench $(ARGS)
+
+accuracy: .venv/bench.stamp module ## Compare our quantiser's accuracy with ONNX Runtime's, on real weights
+	@scripts/install-packages $(PHOTO_PACKAGES)
+	$(WITH_TENSPEED) $(PYTHON) -m bench.accuracy $(ARGS)
 
 module: configure
 	cmake --build --preset release --target tenspeed_python
