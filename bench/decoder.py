@@ -1,4 +1,4 @@
-"""Races both engines on a 4-bit language model, and sets decoding against the memory's bandwidth and the files' size."""
+"""Races both engines on a 4-bit language model, and reports the bandwidth and memory that decoding takes."""
 
 import argparse
 import resource

@@ -1,5 +1,6 @@
 """A small model that asks for too much, or for nonsense, gets an error or its empty answer at once."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -49,9 +50,7 @@ def answers(nodes, opset=21, **values):
 def chain(operator, length):
     """Each node takes the result of the one before twice."""
     names = ["x", *(f"t{i}" for i in range(length)), "y"]
-    return " ".join(
-        f"{after} = {operator}({before}, {before})" for before, after in zip(names, names[1:], strict=False)
-    )
+    return " ".join(f"{after} = {operator}({before}, {before})" for before, after in itertools.pairwise(names))
 
 
 TOO_MUCH_MEMORY = {
