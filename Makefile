@@ -8,7 +8,7 @@ WITH_TENSPEED := PYTHONPATH=$(CURDIR)/$(BUILD)/python
 CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp')
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
-                  libcli11-dev libxxhash-dev libre2-dev libstb-dev libgtest-dev libgmock-dev
+                  libcli11-dev libflatbuffers-dev libxxhash-dev libre2-dev libstb-dev libgtest-dev libgmock-dev
 LINT_PACKAGES := git clang-format clang-tidy
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 EMULATION_PACKAGES := bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso busybox-static

@@ -74,7 +74,7 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
                             SessionWords& words) {
   CLI::App& command = add_command(app, name, help, arguments, words);
-  command.add_option("model", arguments.model, "The .onnx file")->required()->type_name("FILE");
+  command.add_option("model", arguments.model, "The .onnx or .ort file")->required()->type_name("FILE");
   command.add_option("--level", words.level, "How much to optimise; all by default")
       ->check(CLI::IsMember({"none", "basic", "extended", "layout", "all"}));
   command.add_option("--precision", words.precision, "Of the factors in matrix products; fp32 by default")
@@ -152,6 +152,10 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
       ->required()
       ->type_name("FILE");
 
+  CLI::App& convert = add_model_command(app, "convert", "Turn .onnx into .ort, or back", arguments, session);
+  convert.add_option("output,-o,--output", arguments.session.optimized_model_path, "Beside the model by default")
+      ->type_name("FILE");
+
   CLI::App& quantize = add_model_command(app, "quantize", "Save a model in lower precision", arguments, session);
   add_quantize_flags(quantize, arguments.quantize);
 
@@ -180,6 +184,8 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
     arguments.command = Command::Run;
   } else if (optimize.parsed()) {
     arguments.command = Command::Optimize;
+  } else if (convert.parsed()) {
+    arguments.command = Command::Convert;
   } else if (quantize.parsed()) {
     arguments.command = Command::Quantize;
   } else if (bench.parsed()) {
@@ -187,7 +193,7 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
   } else if (cache.parsed()) {
     arguments.command = cache_action == "clear" ? Command::ClearCache : Command::ListCache;
   } else {
-    throw UsageError("expected a command: info, run, optimize, quantize, bench or cache; see --help");
+    throw UsageError("expected a command: info, run, optimize, convert, quantize, bench or cache; see --help");
   }
 }
 

@@ -10,7 +10,7 @@
 
 namespace tenspeed::cli {
 
-enum class Command { Help, Version, Info, Run, Optimize, Quantize, Bench, ListCache, ClearCache };
+enum class Command { Help, Version, Info, Run, Optimize, Convert, Quantize, Bench, ListCache, ClearCache };
 
 struct QuantizeArguments {
   std::optional<std::string> output;

@@ -15,6 +15,7 @@ struct Answer {
 Answer info(const Arguments& arguments);
 Answer run(const Arguments& arguments);
 Answer optimize(const Arguments& arguments);
+Answer convert(const Arguments& arguments);
 Answer quantize_model(const Arguments& arguments);
 Answer bench(const Arguments& arguments);
 Answer list_cache(const Arguments& arguments);

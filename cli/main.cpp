@@ -36,6 +36,8 @@ Answer answer(const Arguments& arguments) {
       return run(arguments);
     case Command::Optimize:
       return optimize(arguments);
+    case Command::Convert:
+      return convert(arguments);
     case Command::Quantize:
       return quantize_model(arguments);
     case Command::Bench:

@@ -26,6 +26,7 @@ function(tenspeed_dependency name header repository tag include_folder)
 endfunction()
 
 tenspeed_dependency(cli11 CLI/CLI.hpp CLIUtils/CLI11 v2.1.2 include)
+tenspeed_dependency(flatbuffers flatbuffers/flatbuffers.h google/flatbuffers v2.0.8 include)
 tenspeed_dependency(fmt fmt/core.h fmtlib/fmt 9.1.0 include)
 tenspeed_dependency(highway hwy/highway.h google/highway 1.0.3 .)
 tenspeed_dependency(json nlohmann/json.hpp nlohmann/json v3.11.2 single_include)

@@ -1,6 +1,6 @@
 tenspeed_layer(core)
 target_include_directories(tenspeed_core PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tenspeed_core PUBLIC deps::fmt Threads::Threads)
+target_link_libraries(tenspeed_core PUBLIC deps::fmt Threads::Threads ${CMAKE_DL_LIBS})
 
 tenspeed_layer(graph USES core PRIVATE deps::xxhash)
 
@@ -15,7 +15,7 @@ if(TENSPEED_WITH_REGEX)
   set_source_files_properties(ops/support/regex.cpp PROPERTIES COMPILE_DEFINITIONS TENSPEED_WITH_REGEX)
 endif()
 
-tenspeed_layer(formats USES ops PRIVATE deps::protozero)
+tenspeed_layer(formats USES ops PRIVATE deps::flatbuffers deps::protozero)
 tenspeed_layer(passes USES ops PRIVATE deps::xxhash)
 tenspeed_layer(runtime USES ops)
 tenspeed_layer(cache USES formats runtime PRIVATE deps::xxhash)

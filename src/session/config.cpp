@@ -43,6 +43,9 @@ Config parse_config(const std::map<std::string, std::string>& entries) {
     } else if (key == "session.optimized_model_external_initializers_file_name" ||
                (key == "ep.context_enable" && parse_switch(key, value))) {
       fail(ErrorCode::NotImplemented, "config entry '{}' asks for a file that Tenspeed does not write", key);
+    } else if (key == "session.save_model_format") {
+      require(value == "ONNX" || value == "ORT", "config entry '{}' must be ONNX or ORT, got '{}'", key, value);
+      config.saved_format = value;
     } else if (key == kExternalDataEntry) {
       config.external_data_folder = value;
     } else if (key != cache::kFolderEntry && key != cache::kSizeEntry) {

@@ -19,6 +19,7 @@ struct Config {
   cpu::Precision precision = cpu::Precision::Fp32;
   std::vector<std::string> disabled_passes;
   std::string external_data_folder;
+  std::string saved_format;  ///< "ONNX", "ORT", or empty to go by the path
 };
 
 /// Throws on a bad value, and on an unknown key that starts with "tenspeed.". Other keys are ONNX Runtime's hints.

@@ -8,6 +8,8 @@
 #include "core/cpu_count.h"
 #include "core/thread_pool.h"
 #include "formats/onnx.h"
+#include "formats/onnx/declarations.h"
+#include "formats/ort.h"
 #include "graph/constant_watch.h"
 #include "graph/copying_threads.h"
 #include "ops/infer_graph.h"
@@ -17,6 +19,7 @@
 #include "session/check_feed.h"
 #include "session/config.h"
 #include "session/custom_operator.h"
+#include "session/expand_for_ort.h"
 #include "session/providers.h"
 #include "tenspeed/session.h"
 
@@ -28,6 +31,21 @@ int thread_count(int requested) {
   // The kernels fill a core's vector units, so its second hardware thread is used only on request.
   const CpuCount cpus = usable_cpus();
   return std::min({requested == 0 ? cpus.cores : requested, cpus.hardware_threads, kMostThreads});
+}
+
+/// Programs size their buffers by these, and exporters leave open many a size that follows from the inputs.
+std::vector<Port> outputs_as_inferred(const Model& model) {
+  std::vector<Port> ports = model.outputs;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const TypeInfo& known = model.graph->outputs()[i]->type;
+    DeclaredType& type = ports[i].type = onnx::complete(ports[i].type, known);
+    if (!type.shape || !known.dims || type.shape->size() != known.dims->size()) continue;
+    for (size_t axis = 0; axis < known.dims->size(); ++axis) {
+      DeclaredDim& dim = (*type.shape)[axis];
+      if (!dim.size && (*known.dims)[axis].is_constant()) dim = {(*known.dims)[axis].value()};
+    }
+  }
+  return ports;
 }
 
 /// One attempt at loading.
@@ -101,7 +119,6 @@ class Loader {
     loaded_.read_at = std::chrono::steady_clock::now();
     loaded_.metadata = model.metadata;
     loaded_.inputs = model.inputs;
-    loaded_.outputs = model.outputs;
     for (size_t i = 0; i < model.inputs.size(); ++i) {
       const ConstantPtr& initializer = model.defaults[i];
       loaded_.defaults.push_back(initializer ? Value(initializer->tensor()) : Value());
@@ -115,13 +132,30 @@ class Loader {
     attach_custom_operators(*model.graph, options_.custom_operators);
     validate(*model.graph);
     infer_types(*model.graph);
-    const bool widens_half = loaded_.providers.size() == 1 && options_.optimized_model_path.empty();
-    loaded_.report.passes = optimize(model, {options_.level, config_.disabled_passes, logger_, widens_half});
-    if (!options_.optimized_model_path.empty()) write_onnx(model, options_.optimized_model_path);
+    const std::string& path = options_.optimized_model_path;
+    const bool saves_ort = config_.saved_format.empty() ? path.ends_with(".ort") : config_.saved_format == "ORT";
+    if (!path.empty() && saves_ort) {
+      expand_for_ort(*model.graph);
+      // That format has no functions, in which fused nodes are saved.
+      run_passes(model, std::min(options_.level, OptimizationLevel::Basic));
+      write_ort(model, path);
+    }
+    run_passes(model, options_.level);
+    if (!path.empty() && !saves_ort) write_onnx(model, path);
     return model;
   }
 
+  void run_passes(Model& model, OptimizationLevel level) {
+    const bool widens_half = loaded_.providers.size() == 1 && options_.optimized_model_path.empty();
+    std::vector<Report::Pass>& passes = loaded_.report.passes;
+    for (const Report::Pass& pass : optimize(model, {level, config_.disabled_passes, logger_, widens_half})) {
+      const auto known = std::ranges::find(passes, pass.name, &Report::Pass::name);
+      (known != passes.end() ? *known : passes.emplace_back(Report::Pass{pass.name})).rewrites += pass.rewrites;
+    }
+  }
+
   void compile(const Model& model) {
+    loaded_.outputs = outputs_as_inferred(model);
     std::vector<Provider*> cascade;
     for (const std::unique_ptr<Provider>& provider : loaded_.providers) cascade.push_back(provider.get());
     const CopyingThreads copying(loaded_.report.threads);

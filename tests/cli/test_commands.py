@@ -65,6 +65,17 @@ def test_optimize(cli, layer, target):
     np.testing.assert_allclose(run_in_ort(saved, x=x), run_in_ort(cli.folder / "model.onnx", x=x), rtol=1e-6)
 
 
+def test_convert_goes_to_ort_and_back(cli, layer):
+    x = np.float32([[[0.1, 0.2, 0.3]]])
+    expected = run_in_ort(cli.folder / "model.onnx", x=x)
+    assert cli("convert", "model.onnx") == {"file": "model.ort"}
+    assert cli("convert", "model.ort", "-o", "back.onnx") == {"file": "back.onnx"}
+    assert cli("info", "model.ort")["inputs"] == cli("info", "model.onnx")["inputs"]
+    onnx.checker.check_model(cli.folder / "back.onnx")
+    for name in ("model.ort", "back.onnx"):
+        np.testing.assert_allclose(run_in_ort(cli.folder / name, x=x), expected, rtol=1e-6)
+
+
 def test_bench(cli, layer):
     result = cli("bench", "model.onnx", "--runs", "7", "--steps", "--level", "none")
     assert result["runs"] == 7

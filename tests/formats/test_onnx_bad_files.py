@@ -40,10 +40,6 @@ def test_other_kinds_of_file_are_named(description, tmp_path):
     assert_refused(FOREIGN_FILES[description], errors.InvalidProtobuf, f"model bytes: {message}")
 
 
-def test_an_ort_file():
-    assert_refused(b"\x14\0\0\0ORTM" + bytes(32), errors.NotImplemented, r"got an \.ort file")
-
-
 def test_a_path_that_is_no_file(tmp_path):
     assert_refused(str(tmp_path / "missing.onnx"), errors.NoSuchFile, r"missing\.onnx: no such file")
     assert_refused(str(tmp_path), errors.NoSuchFile, "expected a file, got a folder")

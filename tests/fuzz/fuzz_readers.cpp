@@ -1,4 +1,4 @@
-// libFuzzer's target for the readers. The first byte tells the formats apart, so the corpus is of ordinary files.
+// libFuzzer's target for the readers. The first bytes tell the formats apart, so the corpus is of ordinary files.
 
 #include <string>
 

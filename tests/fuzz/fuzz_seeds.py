@@ -7,7 +7,9 @@ import collections
 import contextlib
 import io
 import json
+import os
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +18,16 @@ import pytest
 from onnx import helper, numpy_helper
 
 import tenspeed
+from tenspeed._errors import EngineFailure
 
 TESTS = Path(__file__).parents[1]
-sys.path += [str(TESTS), str(TESTS / "ops"), str(TESTS / "runtime")]
+sys.path += [str(TESTS), str(TESTS / "formats"), str(TESTS / "ops"), str(TESTS / "runtime")]
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from node_cases import CASES  # noqa: E402
 from random_graphs import random_graph  # noqa: E402
+from test_ort_files import converted, sparse  # noqa: E402
 
-from support import parse  # noqa: E402
+from support import Level, parse, session  # noqa: E402
 
 MOST_BYTES = 16384
 MOST_ALIKE = 3
@@ -174,6 +179,20 @@ def other_onnx_files():
     yield model_of(initializer=[tensor])
 
 
+def ort_files(models):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "seed.ort")
+        for model in models:
+            try:
+                session(model, Level.ORT_DISABLE_ALL, save_to=path)
+            except EngineFailure:
+                continue
+            yield path.read_bytes()
+    # Only ONNX Runtime writes sparse tensors.
+    with tempfile.TemporaryDirectory() as folder:
+        yield converted(sparse()[0], Path(folder)).read_bytes()
+
+
 if __name__ == "__main__":
     seeds = Seeds()
     seeds.add_node_tests()
@@ -182,4 +201,5 @@ if __name__ == "__main__":
     seeds.add_models_of_tests(*(TESTS / name for name in ["formats", "ops", "passes", "runtime"]))
     write_files(Path(sys.argv[1], "models"), seeds.models)
     small_models = [model for model in seeds.models if len(model) <= 2048]
-    write_files(Path(sys.argv[1], "readers"), [*small_models, *npy_files(), *json_files(), *other_onnx_files()])
+    others = [*npy_files(), *json_files(), *other_onnx_files(), *ort_files(small_models[::4])]
+    write_files(Path(sys.argv[1], "readers"), [*small_models, *others])

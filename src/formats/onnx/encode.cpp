@@ -133,6 +133,13 @@ std::string encode_tensor(std::string_view name, const Constant& constant) {
   return message;
 }
 
+void put_external(std::string& tensor, std::string_view location, uint64_t offset, uint64_t length) {
+  put(tensor, tensor_field::kExternal, encode_entry("location", location));
+  put(tensor, tensor_field::kExternal, encode_entry("offset", std::to_string(offset)));
+  put(tensor, tensor_field::kExternal, encode_entry("length", std::to_string(length)));
+  put(tensor, tensor_field::kLocation, kExternalLocation);
+}
+
 std::string_view raw_elements(const Constant& constant, std::string& buffer) {
   const std::string_view elements(static_cast<const char*>(constant.bytes()), constant.byte_size());
   if (!is_sub_byte(constant.dtype())) return elements;

@@ -28,6 +28,8 @@ std::string encode_port(std::string_view name, const DeclaredType& type);
 /// A TensorProto without its elements.
 std::string encode_tensor_head(std::string_view name, const Constant& constant);
 std::string encode_tensor(std::string_view name, const Constant& constant);
+/// Appends the fields that say where a tensor's elements lie.
+void put_external(std::string& tensor, std::string_view location, uint64_t offset, uint64_t length);
 /// The elements as raw_data has them, for any type but String. The result may be a view of `buffer`.
 std::string_view raw_elements(const Constant& constant, std::string& buffer);
 

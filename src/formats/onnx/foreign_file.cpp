@@ -42,9 +42,6 @@ std::string_view describe(std::string_view bytes) {
 }  // namespace
 
 void refuse_foreign_file(std::string_view bytes) {
-  if (from(bytes, 4).starts_with("ORTM")) {
-    fail(ErrorCode::NotImplemented, "expected an ONNX model, got an .ort file; use the .onnx file it was made from");
-  }
   const std::string_view description = describe(bytes);
   if (!description.empty()) fail(ErrorCode::InvalidProtobuf, "expected an ONNX model, got {}", description);
 }

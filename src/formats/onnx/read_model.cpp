@@ -3,6 +3,7 @@
 #include "formats/onnx.h"
 #include "formats/onnx/foreign_file.h"
 #include "formats/onnx/read_graph.h"
+#include "formats/ort/to_onnx.h"
 
 namespace tenspeed {
 namespace {
@@ -31,9 +32,15 @@ ModelSource ModelSource::of_bytes(std::span<const std::byte> bytes, const std::s
 }
 
 Model read_onnx(const ModelSource& source) {
-  const onnx::ModelProto proto = parse_or_explain(source.bytes);
+  onnx::ExternalData external_data = source.external_data;
+  std::string converted;
+  if (ort::is_ort_file(source.bytes)) {
+    converted = ort::to_onnx(source.bytes);
+    external_data.substitute(ort::kOwnBytes, {source.file, source.bytes});
+  }
+  const onnx::ModelProto proto = parse_or_explain(converted.empty() ? source.bytes : converted);
   Model model{source.origin, proto.metadata};
-  onnx::TensorReader tensors(source.file, source.external_data);
+  onnx::TensorReader tensors(source.file, std::move(external_data));
   onnx::read_graph(proto, tensors, source.overrides, model);
   return model;
 }

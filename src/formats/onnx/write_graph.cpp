@@ -1,5 +1,6 @@
 #include "formats/onnx/write_graph.h"
 
+#include <algorithm>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -78,6 +79,10 @@ class GraphWriter {
     put(message, graph_field::kName, metadata.graph_name.empty() ? "main" : metadata.graph_name);
     if (!metadata.graph_description.empty()) put(message, graph_field::kDoc, metadata.graph_description);
     message += ports;
+    for (const auto& [edge, name] : names_) {
+      DType& dtype = library_.encoded.dtypes[name];
+      if (dtype == DType::Undefined) dtype = edge->constant() ? edge->constant()->dtype() : edge->type.dtype;
+    }
   }
 
   // Fails if the value has a name already.
@@ -121,7 +126,10 @@ class GraphWriter {
 
   std::string encode_identity(const Edge* edge, const std::string& name) {
     needs_standard_opset_ = true;
-    if (!in_function_) opsets_.emplace("", kFallbackOpset);
+    if (!in_function_) {
+      opsets_.emplace("", kFallbackOpset);
+      library_.encoded.dtypes[name] = edge->type.dtype;
+    }
     return encode_node("", "Identity", {name_of(edge)}, {name});
   }
 
@@ -283,6 +291,12 @@ EncodedGraph encode_graph(const Model& model) {
   Library library{{.opsets = model.metadata.opsets}};
   GraphWriter::write_main_graph(model, library);
   return std::move(library.encoded);
+}
+
+int64_t ir_version(const ModelMetadata& metadata, const EncodedGraph& graph) {
+  int64_t needed = graph.initializers.empty() ? kFirstIrWithOpsets : kFirstIrWithDefaults;
+  if (!graph.functions.empty()) needed = kFirstIrWithFunctions;
+  return std::clamp(metadata.ir_version, needed, kNewestKnownIr);
 }
 
 }  // namespace tenspeed::onnx

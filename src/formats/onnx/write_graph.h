@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "graph/model.h"
@@ -19,8 +20,12 @@ struct EncodedGraph {
   std::vector<Initializer> initializers;
   std::vector<std::string> functions;  ///< FunctionProtos, each after those that it calls
   std::map<std::string, int64_t> opsets;
+  std::unordered_map<std::string, DType> dtypes;  ///< of the values outside functions; Undefined where unknown
 };
 
 EncodedGraph encode_graph(const Model& model);
+
+/// The model's own, raised as far as the graph needs.
+int64_t ir_version(const ModelMetadata& metadata, const EncodedGraph& graph);
 
 }  // namespace tenspeed::onnx

@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "core/check.h"
 #include "core/files.h"
 #include "core/output_file.h"
@@ -40,12 +38,6 @@ uint64_t total_size(std::span<const Piece> pieces) {
   return size;
 }
 
-int64_t ir_version(const ModelMetadata& metadata, const EncodedGraph& graph) {
-  int64_t needed = graph.initializers.empty() ? kFirstIrWithOpsets : kFirstIrWithDefaults;
-  if (!graph.functions.empty()) needed = kFirstIrWithFunctions;
-  return std::clamp(metadata.ir_version, needed, kNewestKnownIr);
-}
-
 std::string encode_before_graph(const ModelMetadata& metadata, const EncodedGraph& graph) {
   std::string message;
   const auto put_text = [&](uint32_t number, std::string_view text) {
@@ -78,10 +70,7 @@ Piece internal_tensor(const Initializer& initializer) {
 
 Piece external_tensor(const Initializer& initializer, std::string_view location, uint64_t offset) {
   std::string message = encode_tensor_head(initializer.name, *initializer.constant);
-  put(message, tensor_field::kExternal, encode_entry("location", location));
-  put(message, tensor_field::kExternal, encode_entry("offset", std::to_string(offset)));
-  put(message, tensor_field::kExternal, encode_entry("length", std::to_string(elements_size(initializer.constant))));
-  put(message, tensor_field::kLocation, kExternalLocation);
+  put_external(message, location, offset, elements_size(initializer.constant));
   return {std::move(message)};
 }
 
