@@ -35,6 +35,7 @@ include(cmake/layers.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(bindings/c)
 include(cmake/install.cmake)
 if(TENSPEED_BUILD_PYTHON)
   add_subdirectory(bindings/python)

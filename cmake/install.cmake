@@ -24,6 +24,28 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenspeed)
 write_basic_package_version_file(tenspeedConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(TARGETS tenspeed_cli)
 install(TARGETS tenspeed_library EXPORT tenspeed)
+# In a folder of its own, where it can replace no real ONNX Runtime.
+install(TARGETS tenspeed_onnxruntime EXPORT tenspeed LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenspeed
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY include/tenspeed TYPE INCLUDE)
 install(EXPORT tenspeed NAMESPACE tenspeed:: FILE tenspeedConfig.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/tenspeedConfigVersion.cmake DESTINATION ${package_folder})
+
+# The file finds the others from its own place, so the prefix can be moved.
+function(tenspeed_pkg_config name description library_folder library)
+  file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  file(CONFIGURE OUTPUT ${name}.pc @ONLY CONTENT [[
+libdir=${pcfiledir}/@library_folder@
+includedir=${pcfiledir}/@to_headers@
+
+Name: @name@
+Description: @description@
+Version: @PROJECT_VERSION@
+Cflags: -I${includedir}
+Libs: -L${libdir} -l@library@
+]])
+  install(FILES ${PROJECT_BINARY_DIR}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
+tenspeed_pkg_config(tenspeed "${PROJECT_DESCRIPTION}, for C++20" .. tenspeed)
+tenspeed_pkg_config(tenspeed-onnxruntime "${PROJECT_DESCRIPTION}, with ONNX Runtime's C interface" ../tenspeed onnxruntime)

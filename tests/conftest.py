@@ -21,3 +21,11 @@ def run_at_every_level():
 def build_folder():
     """The build that the module under test comes from: it lies in <build>/python/tenspeed."""
     return Path(tenspeed.__file__).parents[2]
+
+
+@pytest.fixture(scope="session")
+def clients_python(build_folder):
+    """The interpreter that has requirements/clients.txt."""
+    python = build_folder.parent / "clients/bin/python"
+    assert python.exists(), "`make clients` installs what this test needs"
+    return python

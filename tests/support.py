@@ -1,10 +1,15 @@
 """Builds small models from text, and runs them in Tenspeed and in ONNX Runtime."""
 
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnx.parser
 
 import tenspeed
+
+ROOT = Path(__file__).parents[1]
 
 Level = tenspeed.GraphOptimizationLevel
 LEVELS = [Level.ORT_DISABLE_ALL, Level.ORT_ENABLE_BASIC, Level.ORT_ENABLE_EXTENDED, Level.ORT_ENABLE_ALL]
@@ -28,6 +33,13 @@ def parse(text, /, opset=21, **initializers):
     for name, value in initializers.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
     return model
+
+
+def call(*command, **options):
+    """What a program prints to stdout. It must succeed."""
+    result = subprocess.run(command, capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
 
 
 def _source(model):

@@ -8,7 +8,7 @@ set(package ${PROJECT_BINARY_DIR}/python/tenspeed)
 
 file(GLOB native_sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(tenspeed_python STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${native_sources})
-target_link_libraries(tenspeed_python PRIVATE tenspeed_quantize Python::NumPy)
+target_link_libraries(tenspeed_python PRIVATE tenspeed_c_api tenspeed_quantize Python::NumPy)
 set_target_properties(tenspeed_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 if(LINUX)
   # The module exports its entry point alone, so that it cannot clash with another copy of fmt or of the engine.
@@ -16,7 +16,7 @@ if(LINUX)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenspeed tenspeed/*.py tenspeed/*.pyi
-     tenspeed/py.typed)
+     tenspeed/py.typed tenspeed/alias/site/onnxruntime.dist-info/*)
 foreach(source ${sources})
   get_filename_component(folder ${package}/${source} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})

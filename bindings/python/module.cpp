@@ -1,5 +1,6 @@
 // tenspeed._native, which the Python package wraps. _native.pyi describes it.
 
+#include "core/shared_library.h"
 #include "dlpack.h"
 #include "ops/support/random_seed.h"
 #include "python_session.h"
@@ -128,6 +129,9 @@ NB_MODULE(_native, module) {
   module.def("array_at", array_at);
   module.def("array_from_dlpack", array_from_dlpack);
   module.def("array_to_dlpack", array_to_dlpack);
+  module.def("check_custom_library", [](const nb::bytes& path) {
+    tenspeed::find_symbol(tenspeed::open_shared_library(from_text(path)), "RegisterCustomOps");
+  });
   module.def("set_seed", tenspeed::set_random_seed);
   module.def("version", [] { return to_text(tenspeed::version()); });
 }

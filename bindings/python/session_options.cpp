@@ -1,6 +1,7 @@
 #include "session_options.h"
 
 #include "arrays.h"
+#include "c/objects.h"
 
 namespace tenspeed::python {
 namespace {
@@ -52,6 +53,9 @@ SessionOptions read_session_options(const nb::dict& settings) {
       }
     };
   }
+  OrtSessionOptions registered{options, {.severity = options.log_severity}};
+  for (const nb::handle path : setting("custom_libraries")) c::register_custom_library(registered, from_text(path));
+  options.custom_operators = c::custom_operators_of(registered);
   return options;
 }
 

@@ -85,6 +85,7 @@ class SessionOptions:
     _dimensions_by_denotation: dict[str, int] = field(default_factory=dict, init=False)
     _initializers: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
     _external_files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
+    _custom_libraries: list[bytes] = field(default_factory=list, init=False)
     _providers: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
@@ -116,6 +117,11 @@ class SessionOptions:
         """Supplies the bytes of external data files, by the locations that the model gives."""
         for name, buffer, length in zip(names, buffers, lengths, strict=True):
             self._external_files[os.path.normpath(name)] = bytes(buffer)[:length]
+
+    def register_custom_ops_library(self, path: str | os.PathLike[str], /) -> None:
+        """Adds the operators of a shared library that was written for ONNX Runtime."""
+        _native.check_custom_library(encode_path(path))
+        self._custom_libraries.append(encode_path(path))
 
     def add_provider(self, name: str, options: Mapping[str, str], /) -> None:
         """For a session that is given no providers."""
@@ -207,5 +213,6 @@ def native_settings(options: SessionOptions, providers: dict[str, dict[str, str]
         "dimensions_by_name": options._dimensions_by_name,
         "dimensions_by_denotation": options._dimensions_by_denotation,
         "initializers": options._initializers,
+        "custom_libraries": options._custom_libraries,
         "external_files": options._external_files,
     }
