@@ -44,6 +44,14 @@ def onnx_name(element_type: Any) -> str:
     return _ONNX_NAMES[onnx_number(element_type) - 1]
 
 
+def number_of_tensor_type(name: str) -> int:
+    """Of a name such as "tensor(float)"."""
+    names = [f"tensor({element})" for element in _ONNX_NAMES]
+    if name not in names:
+        raise ValueError(f"expected a tensor type such as 'tensor(float)', got {name!r}")
+    return names.index(name) + 1
+
+
 def numpy_dtype(element_type: Any) -> np.dtype[Any]:
     name = onnx_name(element_type)
     return dtype_named(_NUMPY_NAMES.get(name, name))

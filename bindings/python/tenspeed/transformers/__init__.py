@@ -1,0 +1,1 @@
+"""The parts of `onnxruntime.transformers` that programs need to run and export models."""
