@@ -9,30 +9,14 @@
 namespace tenspeed::cpu {
 namespace {
 
-constexpr KernelPtr (*kLowerings[])(const Node&, const Lowering&) = {lower_attention,
-                                                                     lower_byte_pool,
-                                                                     lower_channel_norm,
-                                                                     lower_classical,
-                                                                     lower_concat,
-                                                                     lower_conv,
-                                                                     lower_conv_transpose,
-                                                                     lower_dynamic_quantize,
-                                                                     lower_elementwise,
-                                                                     lower_expanded_conv,
-                                                                     lower_grouped_attention,
-                                                                     lower_half_matmul,
-                                                                     lower_integer_conv,
-                                                                     lower_integer_matmul,
-                                                                     lower_layer_norm,
-                                                                     lower_lookup,
-                                                                     lower_masks,
-                                                                     lower_matmul,
-                                                                     lower_matmul_nbits,
-                                                                     lower_pool,
-                                                                     lower_recurrent,
-                                                                     lower_reduce,
-                                                                     lower_resize,
-                                                                     lower_softmax};
+constexpr KernelPtr (*kLowerings[])(const Node&, const Lowering&) = {
+    lower_attention,   lower_byte_pool,     lower_channel_norm,   lower_classical,
+    lower_concat,      lower_conv,          lower_conv_transpose, lower_dynamic_quantize,
+    lower_elementwise, lower_expanded_conv, lower_grid_sample,    lower_grouped_attention,
+    lower_half_matmul, lower_integer_conv,  lower_integer_matmul, lower_layer_norm,
+    lower_lookup,      lower_masks,         lower_matmul,         lower_matmul_nbits,
+    lower_pool,        lower_recurrent,     lower_reduce,         lower_resize,
+    lower_softmax};
 
 class Cpu final : public CpuProvider {
  public:

@@ -14,11 +14,15 @@ using Instruction = ElementwiseProgram::Instruction;
 using Source = ElementwiseProgram::Source;
 
 constexpr std::pair<std::string_view, UnaryOp> kUnaryOps[] = {
-    {"Neg", UnaryOp::Neg}, {"Abs", UnaryOp::Abs}, {"Sqrt", UnaryOp::Sqrt}, {"Reciprocal", UnaryOp::Reciprocal},
-    {"Exp", UnaryOp::Exp}, {"Erf", UnaryOp::Erf}, {"Sin", UnaryOp::Sin},   {"Cos", UnaryOp::Cos}};
-constexpr std::pair<std::string_view, BinaryOp> kBinaryOps[] = {{"Add", BinaryOp::Add}, {"Sub", BinaryOp::Sub},
-                                                                {"Mul", BinaryOp::Mul}, {"Div", BinaryOp::Div},
-                                                                {"Min", BinaryOp::Min}, {"Max", BinaryOp::Max}};
+    {"Neg", UnaryOp::Neg},   {"Abs", UnaryOp::Abs},
+    {"Sqrt", UnaryOp::Sqrt}, {"Reciprocal", UnaryOp::Reciprocal},
+    {"Exp", UnaryOp::Exp},   {"Erf", UnaryOp::Erf},
+    {"Sin", UnaryOp::Sin},   {"Cos", UnaryOp::Cos},
+    {"Log", UnaryOp::Log},   {"Softplus", UnaryOp::Softplus},
+    {"Mish", UnaryOp::Mish}};
+constexpr std::pair<std::string_view, BinaryOp> kBinaryOps[] = {
+    {"Add", BinaryOp::Add}, {"Sub", BinaryOp::Sub}, {"Mul", BinaryOp::Mul},    {"Div", BinaryOp::Div},
+    {"Min", BinaryOp::Min}, {"Max", BinaryOp::Max}, {"PRelu", BinaryOp::PRelu}};
 
 class Builder {
  public:
@@ -33,6 +37,8 @@ class Builder {
       instruction = {.kind = Instruction::Kind::Activation, .activation = *activation};
     } else if (!fused::is_elementwise(node)) {
       return false;
+    } else if (node.operation.is("Elu") || node.operation.is("Selu")) {
+      return add_exponential_unit(node);
     } else if (node.operation.is("Pow")) {
       const Constant& exponent = *node.input(1)->constant();
       instruction.unary = double_at(exponent.tensor()) == 2 ? UnaryOp::Square : UnaryOp::Cube;
@@ -55,6 +61,21 @@ class Builder {
   ElementwiseProgram take() { return std::move(program_); }
 
  private:
+  bool add_exponential_unit(const Node& node) {
+    const bool is_scaled = node.operation.is("Selu");
+    Source x;
+    if (!resolve(node.input(0), false, x)) return false;
+    const auto apply = [&](BinaryOp op, float number) {
+      program_.instructions.push_back(
+          {.kind = Instruction::Kind::Binary, .binary = op, .a = x, .b = {.number = number}});
+      x = {Source::Kind::Result, program_.instructions.size() - 1};
+    };
+    apply(BinaryOp::Elu, node.operation.get_float("alpha", is_scaled ? 1.67326319F : 1));
+    if (is_scaled) apply(BinaryOp::Mul, node.operation.get_float("gamma", 1.05070102F));
+    sources_[node.output()] = x;
+    return true;
+  }
+
   bool add_conversion(const Node& node, const Quantization& quantization) {
     if (node.operation.is("QuantizeLinear")) {
       program_.result = quantization;

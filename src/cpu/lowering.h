@@ -27,6 +27,7 @@ KernelPtr lower_conv(const Node& node, const Lowering& lowering);
 KernelPtr lower_conv_transpose(const Node& node, const Lowering& lowering);
 KernelPtr lower_elementwise(const Node& node, const Lowering& lowering);
 KernelPtr lower_expanded_conv(const Node& node, const Lowering& lowering);
+KernelPtr lower_grid_sample(const Node& node, const Lowering& lowering);
 KernelPtr lower_grouped_attention(const Node& node, const Lowering& lowering);
 KernelPtr lower_layer_norm(const Node& node, const Lowering& lowering);
 KernelPtr lower_masks(const Node& node, const Lowering& lowering);

@@ -6,7 +6,7 @@
 namespace tenspeed::cpu {
 namespace {
 
-/// MaxPool and AveragePool over one or two axes.
+/// MaxPool and AveragePool over up to three axes.
 class Pool final : public Kernel {
  public:
   Pool(const Operation& operation, const Kernels& kernels)
@@ -21,30 +21,41 @@ class Pool final : public Kernel {
   Layout output_layout(Inputs /*inputs*/) const override { return Layout::ChannelsLast; }
 
   bool accept(Inputs inputs, std::span<Operand> /*outputs*/) const override {
-    return is_float(inputs[0]) && inputs[0].rank() <= 4;
+    return is_float(inputs[0]) && inputs[0].rank() <= 5;
   }
 
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
     const std::span<const int64_t> kernel = operation_.get_ints("kernel_shape");
     const Window window = resolve_window(operation_, spatial(inputs[0].shape), {kernel.begin(), kernel.end()});
     const PoolWindows windows(window, counts_padding_, inputs[0], pixel_pitch(outputs[0]), threads);
-    return {[=, this, channels = inputs[0].shape[1]](const Frame& frame) {
-      windows.for_each([&](const PoolWindows::Inside& inside, int64_t output, int /*thread*/) {
-        pool_pixel(
-            {frame.input(0) + inside.first, inside.rows, inside.row_step, inside.columns, inside.column_step, channels},
-            inside.divisor, frame.output() + output);
+    const int64_t channels = inputs[0].shape[1];
+    Workspace workspace;
+    const auto spare = workspace.add<float>(inputs[0].rank() == 5 ? channels : 0, windows.threads());
+    const auto run = [=, this](const Frame& frame) {
+      windows.for_each([&](const PoolWindows::Inside& inside, int64_t output, int thread) {
+        pool_pixel(frame.input(0), inside, channels, spare.in(frame.workspace, thread), frame.output() + output);
       });
-    }};
+    };
+    return {run, workspace.bytes()};
   }
 
  private:
-  void pool_pixel(const PixelPatch& patch, float divisor, float* output) const {
-    if (patch.rows == 0 || patch.columns == 0) {
-      std::fill_n(output, patch.channels, is_max_ ? std::numeric_limits<float>::lowest() : 0 / divisor);
-    } else if (is_max_) {
-      kernels_.patch_max(patch, output);
-    } else {
-      kernels_.patch_sum(patch, 1 / divisor, output);
+  void pool_pixel(const float* input, const PoolWindows::Inside& inside, int64_t channels, float* spare,
+                  float* output) const {
+    if (inside.planes == 0 || inside.rows == 0 || inside.columns == 0) {
+      std::fill_n(output, channels, is_max_ ? std::numeric_limits<float>::lowest() : 0 / inside.divisor);
+      return;
+    }
+    for (int64_t plane = 0; plane < inside.planes; ++plane) {
+      const PixelPatch patch{input + inside.first + plane * inside.plane_step,
+                             inside.rows,
+                             inside.row_step,
+                             inside.columns,
+                             inside.column_step,
+                             channels};
+      float* target = plane == 0 ? output : spare;
+      is_max_ ? kernels_.patch_max(patch, target) : kernels_.patch_sum(patch, 1 / inside.divisor, target);
+      if (plane > 0) kernels_.binary(is_max_ ? BinaryOp::Max : BinaryOp::Add, output, 1, spare, 1, output, channels);
     }
   }
 

@@ -8,12 +8,14 @@
 
 namespace tenspeed::cpu {
 
-/// The windows of a pooling over one or two axes, between channels-last tensors of any type.
+/// The windows of a pooling over up to three axes, between channels-last tensors of any type.
 class PoolWindows {
  public:
   /// The part of one that is inside the input. It may be empty.
   struct Inside {
     int64_t first;
+    int64_t planes;
+    int64_t plane_step;
     int64_t rows;
     int64_t row_step;
     int64_t columns;
@@ -22,14 +24,16 @@ class PoolWindows {
   };
 
   PoolWindows(const Window& window, bool counts_padding, const Operand& input, int64_t output_pitch, int threads)
-      : window_(with_rank(window, 2)),
-        rows_(spans_along(0, counts_padding)),
-        columns_(spans_along(1, counts_padding)),
-        lines_(input.shape[0] * window_.output[0]),
+      : window_(with_rank(window, 3)),
+        planes_(spans_along(0, counts_padding)),
+        rows_(spans_along(1, counts_padding)),
+        columns_(spans_along(2, counts_padding)),
+        lines_(input.shape[0] * window_.output[0] * window_.output[1]),
         pitch_(pixel_pitch(input)),
         output_pitch_(output_pitch) {
-    const double area = static_cast<double>(window_.kernel[0]) * static_cast<double>(window_.kernel[1]);
-    const double outputs = static_cast<double>(lines_ * window_.output[1]) * static_cast<double>(input.shape[1]);
+    double area = 1;
+    for (const int64_t side : window_.kernel) area *= static_cast<double>(side);
+    const double outputs = static_cast<double>(lines_ * window_.output[2]) * static_cast<double>(input.shape[1]);
     threads_ = threads_for(outputs * (2 * area + kCostOfElement), threads);
   }
 
@@ -38,15 +42,20 @@ class PoolWindows {
   /// Calls `visit(inside, offset of the output, thread)` for each.
   template <class Visit>
   void for_each(const Visit& visit) const {
-    const int64_t line_pitch = window_.input[1] * pitch_;
+    const int64_t line_pitch = window_.input[2] * pitch_;
+    const int64_t plane_pitch = window_.input[1] * line_pitch;
     parallel_ranges(threads_, lines_, [&](int64_t first, int64_t end, int thread) {
       for (int64_t line = first; line < end; ++line) {
-        const Span& row = rows_[line % window_.output[0]];
-        const int64_t top = (line / window_.output[0] * window_.input[0] + row.first) * line_pitch;
-        int64_t output = line * window_.output[1] * output_pitch_;
+        const int64_t sheet = line / window_.output[1];
+        const Span& plane = planes_[sheet % window_.output[0]];
+        const Span& row = rows_[line % window_.output[1]];
+        const int64_t top =
+            (sheet / window_.output[0] * window_.input[0] + plane.first) * plane_pitch + row.first * line_pitch;
+        int64_t output = line * window_.output[2] * output_pitch_;
         for (const Span& column : columns_) {
-          visit(Inside{top + column.first * pitch_, row.count, row.step * line_pitch, column.count, column.step * pitch_,
-                       row.divisor * column.divisor},
+          visit(Inside{top + column.first * pitch_, plane.count, plane.step * plane_pitch, row.count,
+                       row.step * line_pitch, column.count, column.step * pitch_,
+                       plane.divisor * row.divisor * column.divisor},
                 output, thread);
           output += output_pitch_;
         }
@@ -77,6 +86,7 @@ class PoolWindows {
   }
 
   Window window_;
+  std::vector<Span> planes_;
   std::vector<Span> rows_;
   std::vector<Span> columns_;
   int64_t lines_;

@@ -16,9 +16,7 @@ class Reduce final : public Kernel {
   bool may_decline() const override { return true; }
 
   bool accept(Inputs inputs, std::span<Operand> /*outputs*/) const override {
-    const auto run = is_float(inputs[0]) && inputs[0].size() > 0 ? reduced_run(inputs) : std::nullopt;
-    // Maxima are taken only across vectors, not within them.
-    return run && (!is_max() || sums_pixels(inputs) || run->second < inputs[0].rank());
+    return is_float(inputs[0]) && inputs[0].size() > 0 && reduced_run(inputs);
   }
 
   Layout input_layout(size_t input, Inputs inputs) const override {
@@ -46,10 +44,10 @@ class Reduce final : public Kernel {
           const float* source = frame.input(0) + index / strips * count * pitch + column;
           float* target = frame.output() + index / strips * width + column;
           const PixelPatch patch{source, count / band, band * pitch, band, pitch, std::min(kStrip, width - column)};
-          if (takes_max) {
+          if (pitch == 1) {
+            *target = takes_max ? kernels_.largest(source, count) : kernels_.sum(source, count) * scale;
+          } else if (takes_max) {
             kernels_.patch_max(patch, target);
-          } else if (pitch == 1) {
-            *target = kernels_.sum(source, count) * scale;
           } else {
             kernels_.patch_sum(patch, scale, target);
           }

@@ -6,11 +6,14 @@
 namespace tenspeed::cpu {
 namespace {
 
-/// Along the last axis, or along the channels of a channels-last tensor.
+/// Softmax and LogSoftmax along the last axis, or along the channels of a channels-last tensor.
 class Softmax final : public Kernel {
  public:
   Softmax(const Operation& operation, const Kernels& kernels)
-      : kernels_(kernels), flattens_(operation.opset < 13), axis_(operation.get_int("axis", flattens_ ? 1 : -1)) {}
+      : kernels_(kernels),
+        is_log_(operation.is("LogSoftmax")),
+        flattens_(operation.opset < 13),
+        axis_(operation.get_int("axis", flattens_ ? 1 : -1)) {}
 
   std::string_view name() const override { return "softmax"; }
   bool may_decline() const override { return true; }
@@ -37,7 +40,11 @@ class Softmax final : public Kernel {
     threads = threads_for(static_cast<double>(x.size()) * 3 * kCostOfElement, threads);
     return {[=, this, rows = x.size() / columns, from = pitch(x), to = pitch(outputs[0])](const Frame& frame) {
       parallel_ranges(threads, rows, [&](int64_t first, int64_t end, int) {
-        kernels_.softmax({frame.input(0) + first * from, from, frame.output() + first * to, to, end - first, columns});
+        if (!is_log_)
+          return kernels_.softmax(
+              {frame.input(0) + first * from, from, frame.output() + first * to, to, end - first, columns});
+        for (int64_t row = first; row < end; ++row)
+          kernels_.log_softmax(frame.input(0) + row * from, frame.output() + row * to, columns);
       });
     }};
   }
@@ -46,6 +53,7 @@ class Softmax final : public Kernel {
   size_t axis_of(const Operand& x) const { return resolve_axis(axis_, static_cast<int64_t>(x.rank())); }
 
   const Kernels& kernels_;
+  bool is_log_;
   bool flattens_;
   int64_t axis_;
 };
@@ -53,7 +61,8 @@ class Softmax final : public Kernel {
 }  // namespace
 
 KernelPtr lower_softmax(const Node& node, const Lowering& lowering) {
-  if (!node.operation.is("Softmax") || !may_be_float(node.input(0))) return nullptr;
+  if ((!node.operation.is("Softmax") && !node.operation.is("LogSoftmax")) || !may_be_float(node.input(0)))
+    return nullptr;
   return std::make_shared<Softmax>(node.operation, lowering.kernels);
 }
 

@@ -89,11 +89,14 @@ bool is_elementwise(const Node& node) {
     return std::ranges::find(types, op.type) != types.end();
   };
   if (is_one_of({"Add", "Sub", "Mul", "Div", "Min", "Max"})) return node.inputs().size() == 2;
+  if (op.is("PRelu") || op.is("Selu")) return op.opset >= 7;  // before, Selu had other defaults
   if (op.is("Pow")) {
     const std::optional<float> exponent = scalar_input(node, 1);
     return exponent == 2.0F || exponent == 3.0F;
   }
-  return is_one_of({"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Erf", "Sin", "Cos"}) || activation_of(node).has_value();
+  return is_one_of(
+             {"Neg", "Abs", "Sqrt", "Reciprocal", "Exp", "Log", "Erf", "Sin", "Cos", "Softplus", "Mish", "Elu"}) ||
+         activation_of(node).has_value();
 }
 
 }  // namespace tenspeed::fused

@@ -69,7 +69,9 @@ Activation get_activation(const Operation& operation, std::string_view prefix = 
 std::optional<Activation> activation_of(const Node& node);
 
 /// Whether the node is a standard activation, or one of Add, Sub, Mul, Div, Min and Max with two inputs, Neg, Abs,
-/// Sqrt, Reciprocal, Exp, Erf, or Pow with a constant scalar exponent of 2 or 3. Says nothing about types.
+/// Sqrt, Reciprocal, Exp, Log, Erf, Sin, Cos, Softplus, Mish, Elu, Selu, PRelu, or Pow with a constant scalar exponent
+/// of 2 or
+/// 3. Says nothing about types.
 bool is_elementwise(const Node& node);
 
 }  // namespace tenspeed::fused

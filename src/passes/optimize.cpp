@@ -48,6 +48,7 @@ std::vector<Stage> pipeline(int64_t opset) {
                   {"widen_half", widen_half(opset), Extended},
                   {"expand_contrib", expand_contrib(opset), Extended},
                   {"expand_quantized", expand_quantized(opset), Extended},
+                  {"expand_product", expand_product(opset), Extended},
                   {"unflatten_scores", unflatten_scores, Extended},
                   {"group_heads", group_heads, Extended},
                   {"expand_attention", expand_attention, Extended}},

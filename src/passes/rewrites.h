@@ -31,6 +31,7 @@ Rewrite merge_duplicates();
 /// It remembers the Casts that it has added.
 Rewrite widen_half(int64_t opset);
 Rewrite expand_contrib(int64_t opset);
+Rewrite expand_product(int64_t opset);
 std::optional<Patch> expand_attention(const Node& root);
 std::optional<Patch> unflatten_scores(const Node& root);
 std::optional<Patch> group_heads(const Node& root);

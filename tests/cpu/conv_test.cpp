@@ -203,9 +203,12 @@ TEST(Conv, WinogradWithManyWeights) {
 }
 
 TEST(ConvTranspose, AnyWindow) {
-  expect_like_plain("conv_transpose", 40, [](ModelBuilder& m) {
+  expect_like_plain("conv_transpose", 60, [](ModelBuilder& m) {
     Shape input{m.between(1, 2), m.one_of({1, 7, 40})};
     Shape weights{input[1], m.one_of({1, 16, 37, input[1] == 40 ? 260 : 3})};
+    const int64_t groups = input[1] == 1 ? m.one_of({1, 5, 150}) : input[1] == 7 ? m.between(1, 3) : 1;
+    if (input[1] == 1 && (groups == 150 || m.coin())) weights[1] = 1;
+    weights[0] = input[1] *= groups;
     const auto axes = static_cast<size_t>(m.between(1, 2));
     Ints strides(axes);
     Ints dilations(axes);
@@ -220,9 +223,13 @@ TEST(ConvTranspose, AnyWindow) {
       for (const size_t side : {axis, axes + axis}) pads[side] = m.between(0, (weights.back() - 1) / 2);
     }
     std::vector<Edge*> operands{strided_input(m, input), m.constant(weights, 0.2F)};
-    if (m.coin()) operands.push_back(m.constant({weights[1]}));
-    m.output(m.op("ConvTranspose", operands,
-                  {{"strides", strides}, {"dilations", dilations}, {"pads", pads}, {"output_padding", extra}}));
+    if (m.coin()) operands.push_back(m.constant({groups * weights[1]}));
+    Attributes attributes{{"strides", strides}, {"dilations", dilations}, {"output_padding", extra}, {"group", groups}};
+    const int64_t padding = m.between(0, 4);
+    if (padding < 2) attributes.emplace_back("auto_pad", std::string(padding == 0 ? "SAME_UPPER" : "SAME_LOWER"));
+    if (padding == 2) attributes.emplace_back("output_shape", Ints(axes, input[2] * strides[0]));
+    if (padding > 2) attributes.emplace_back("pads", pads);
+    m.output(m.op("ConvTranspose", operands, attributes));
   });
 }
 

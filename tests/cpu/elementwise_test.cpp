@@ -31,11 +31,11 @@ TEST(Elementwise, ChainsWithBroadcastsAndStrides) {
     Edge* y = first;
     for (int64_t links = m.between(1, 6); links > 0; --links) {
       const char* const binary[] = {"Add", "Sub", "Mul", "Min", "Max"};
-      const char* const unary[] = {"Neg", "Abs", "Erf"};
+      const char* const unary[] = {"Neg", "Abs", "Erf", "Elu", "Selu", "Mish"};
       Edge* other = m.between(0, 4) == 0 ? first : broadcast_operand(m, shape);
       const int64_t kind = m.between(0, 7);
       if (kind <= 2) y = m.op(binary[m.between(0, 4)], kind == 0 ? std::vector{other, y} : std::vector{y, other});
-      if (kind == 3) y = m.op(unary[m.between(0, 2)], {y});
+      if (kind == 3) y = m.op(unary[m.between(0, 5)], {y});
       if (kind == 4) y = m.op("Div", {y, m.op("Sqrt", {m.op("Add", {m.op("Abs", {other}), m.scalar(1)})})});
       if (kind == 5) y = m.op("Pow", {m.op("Tanh", {y}), m.scalar(m.coin() ? 2 : 3)});
       if (kind >= 6) y = any_activation(m, y);
@@ -45,13 +45,21 @@ TEST(Elementwise, ChainsWithBroadcastsAndStrides) {
   });
 }
 
+TEST(Elementwise, SlopesOfAnyShape) {
+  expect_like_plain("elementwise", 24, [](ModelBuilder& m) {
+    const Shape shape = any_shape(m);
+    m.output(m.op("Elu", {m.op("PRelu", {strided_input(m, shape), broadcast_operand(m, shape)})}, {{"alpha", 0.3F}}));
+  });
+}
+
 TEST(Elementwise, FunctionsAreAccurateEverywhereAndKeepSpecialValues) {
   constexpr float kLargest = std::numeric_limits<float>::max();
-  std::vector<float> values{0, -0.0F, INFINITY, -INFINITY, NAN, kLargest, -kLargest, 88.7F, 88.8F, -100, 1e-30F};
+  std::vector<float> values{0,         -0.0F, INFINITY, -INFINITY, NAN,    kLargest,
+                            -kLargest, 88.7F, 88.8F,    -100,      1e-30F, 1e-42F};
   for (int i = -1500; i < 450; ++i)
     values.push_back((i % 2 == 0 ? 1.0F : -1.0F) * std::exp(static_cast<float>(i) / 100));
-  for (const std::string type :
-       {"Exp", "Erf", "Tanh", "Sigmoid", "Gelu", "Relu", "HardSwish", "Sqrt", "Reciprocal", "Sin", "Cos"}) {
+  for (const std::string type : {"Exp", "Erf", "Tanh", "Sigmoid", "Gelu", "Relu", "HardSwish", "Sqrt", "Reciprocal",
+                                 "Sin", "Cos", "Log", "Softplus", "Mish", "Elu", "Selu"}) {
     ModelBuilder model;
     model.output(model.op(type, {model.input(Tensor::of<float>({std::ssize(values)}, values))}));
     const Tensor expected = model.open(plain_options()).run(model.feed())[0].tensor();

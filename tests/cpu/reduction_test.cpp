@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <array>
+#include <cmath>
+
 #include "cpu/against_plain.h"
 
 namespace tenspeed::testing {
@@ -18,7 +21,7 @@ void add_softmax(ModelBuilder& m) {
   Shape shape = any_image(m);
   if (m.coin()) shape = {m.between(1, 40), m.one_of({1, 7, 64, 3000})};
   Edge* x = m.op("Mul", {strided_input(m, shape), m.scalar(m.coin() ? 1 : 30)});
-  m.output(m.op("Softmax", {x}, {{"axis", m.between(-2, 1)}}));
+  m.output(m.op(m.coin() ? "Softmax" : "LogSoftmax", {x}, {{"axis", m.between(-2, 1)}}));
 }
 
 TEST(Softmax, AlongAnyAxis) { expect_like_plain("softmax", 40, add_softmax); }
@@ -58,6 +61,7 @@ TEST(Pool, AnyWindow) {
   expect_like_plain("pool", 80, [](ModelBuilder& m) {
     Shape shape = any_image(m);
     if (m.between(0, 3) == 0) shape.pop_back();
+    if (m.between(0, 3) == 0) shape.insert(shape.begin() + 2, m.between(4, 6));
     const size_t axes = shape.size() - 2;
     Ints kernel(axes);
     Ints strides(axes);
@@ -94,6 +98,17 @@ TEST(Reduce, AnyAxesAndLayout) {
     const char* const types[] = {"GlobalAveragePool", "GlobalMaxPool", "ReduceMean", "ReduceSum", "ReduceMax"};
     m.output(kind < 2 ? m.op(types[kind], {x})
                       : m.op(types[kind], {x, m.ints(axes[m.between(0, 7)])}, {{"keepdims", m.between(0, 1)}}));
+  });
+}
+
+TEST(GridSample, InsideAndFarOutside) {
+  expect_like_plain("grid_sample", 32, [](ModelBuilder& m) {
+    const Shape shape = any_image(m);
+    Tensor grid = m.random({shape[0], m.between(2, 30), m.between(2, 30), 2});
+    std::ranges::copy(std::array{-1.0F, 1.0F, 1e30F, 0.0F, -INFINITY, 0.5F, NAN}, grid.data<float>());
+    const Attributes attributes{{"align_corners", m.between(0, 1)},
+                                {"padding_mode", std::string(m.coin() ? "zeros" : "border")}};
+    m.output(m.op("GridSample", {strided_input(m, shape), m.input(grid)}, attributes));
   });
 }
 

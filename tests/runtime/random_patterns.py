@@ -122,6 +122,22 @@ def flattened_gemm(g):
     g.op("Softsign" if g.misses("hoist_activation", 0.2) else "Tanh", [y])
 
 
+def einsum(g):
+    x = g.pick(lambda value: has_rows(value) and value.rank <= 4)
+    sizes = dict(zip("abc"[: x.rank - 1] + "k", x.dims, strict=True))
+    term = "".join(sizes)
+    shared = [letter for letter in term[:-1] if is_fixed(sizes[letter]) and g.chance(0.4)]
+    sizes |= {letter: fixed(g.random.choice([1, 3, 5])) for letter in "xy" if g.chance(0.6)}
+    other = [*shared, *(letter for letter in "xy" if letter in sizes), "k"]
+    kept = [letter for letter in sizes if letter != "k" or g.misses("expand_product", 0.2)]
+    g.random.shuffle(other)
+    g.random.shuffle(kept)
+    weights = g.weights([sizes[letter][0] for letter in other], x.dtype, sizes["k"][0] ** -0.5)
+    g.op(
+        "Einsum", [x, weights], [sizes[letter] for letter in kept], equation=f"{term},{''.join(other)}->{''.join(kept)}"
+    )
+
+
 def flattened_transpose(g):
     x = g.pick(lambda value: value.rank == 4)
     sizes, dims = [size_of(g, x, axis) for axis in range(4)], x.dims
@@ -210,6 +226,6 @@ def contrib_group_norm(g):
 
 PATTERNS = [
     *[gelu, silu, hard_swish, layer_norm, layer_norm, log_softmax, flattened_gemm, flattened_gemm, flattened_transpose],
-    *[redundant, twins, expanded_operand, half_precision],
+    *[einsum, redundant, twins, expanded_operand, half_precision],
     *[contrib_gelu, contrib_skip_norm, contrib_product, contrib_group_norm],
 ]

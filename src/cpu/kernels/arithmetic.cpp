@@ -66,6 +66,12 @@ void unary(UnaryOp op, const float* x, float* y, int64_t count) {
       return wave<false>(x, y, count);
     case UnaryOp::Cos:
       return wave<true>(x, y, count);
+    case UnaryOp::Log:
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return log(v); });
+    case UnaryOp::Softplus:
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return softplus(v); });
+    case UnaryOp::Mish:
+      return map(x, y, count, [](auto v) TENSPEED_INLINE_LAMBDA { return mish(v); });
   }
 }
 
@@ -97,6 +103,16 @@ void binary(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t
       return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return minimum(p, q); });
     case BinaryOp::Max:
       return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA { return maximum(p, q); });
+    case BinaryOp::PRelu:
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA {
+        const decltype(p * q) x = p;
+        return if_less(x, 0, x * q, x);
+      });
+    case BinaryOp::Elu:
+      return apply([](auto p, auto q) TENSPEED_INLINE_LAMBDA {
+        const decltype(p * q) x = p;
+        return if_less(x, 0, exp_minus_one(x) * q, x);
+      });
   }
 }
 

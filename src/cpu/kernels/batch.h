@@ -4,6 +4,8 @@
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 
+constexpr int32_t kRootOfHalfBits = 0x3F3504F3;
+
 /// Vectors that go through a calculation side by side. One alone waits for each step of a polynomial, and the processor
 /// does not look far enough ahead to overlap the next.
 template <int kCount>
@@ -47,6 +49,17 @@ struct Batch {
   }
   friend HWY_INLINE Batch low_bits_as_exponent(Batch x) {
     return TENSPEED_EACH(hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, x.at[i]))));
+  }
+  /// The power of two that brings a positive, normal number to between the roots of 1/2 and of 2.
+  friend HWY_INLINE Batch nearest_exponent(Batch x) {
+    return TENSPEED_EACH(
+        hn::ConvertTo(kFloats, hn::ShiftRight<23>(hn::BitCast(kInts, x.at[i]) - hn::Set(kInts, kRootOfHalfBits))));
+  }
+  /// What it is brought to.
+  friend HWY_INLINE Batch nearest_fraction(Batch x) {
+    const auto root = hn::Set(kInts, kRootOfHalfBits);
+    return TENSPEED_EACH(
+        hn::BitCast(kFloats, ((hn::BitCast(kInts, x.at[i]) - root) & hn::Set(kInts, 0x7FFFFF)) + root));
   }
 #undef TENSPEED_EACH
 };

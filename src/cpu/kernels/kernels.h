@@ -121,8 +121,9 @@ struct CompactWinograd {
   int64_t channels;
 };
 
-enum class UnaryOp : uint8_t { Neg, Abs, Sqrt, Reciprocal, Exp, Erf, Square, Cube, Sin, Cos };
-enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max };
+enum class UnaryOp : uint8_t { Neg, Abs, Sqrt, Reciprocal, Exp, Erf, Square, Cube, Sin, Cos, Log, Softplus, Mish };
+/// The last two are activations, with the factor for negative values as their second operand.
+enum class BinaryOp : uint8_t { Add, Sub, Mul, Div, Min, Max, PRelu, Elu };
 
 /// `softmax(where(keep, x * scale, fill) + mask)` of each row.
 struct SoftmaxRows {
@@ -186,8 +187,12 @@ struct Kernels {
   void (*binary)(BinaryOp op, const float* a, int64_t a_step, const float* b, int64_t b_step, float* y, int64_t count);
 
   void (*softmax)(const SoftmaxRows& rows);
+  /// Of one row. `y` may be `x`.
+  void (*log_softmax)(const float* x, float* y, int64_t count);
   void (*normalize)(const NormRows& rows);
   float (*sum)(const float* x, int64_t count);
+  /// NaN if any is.
+  float (*largest)(const float* x, int64_t count);
   /// Of the distances from the centre.
   float (*sum_of_squares)(const float* x, int64_t count, float centre);
   /// `y = (x - centre) * scale + shift`. The three have that step: 1, or 0 for one number each.

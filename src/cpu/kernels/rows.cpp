@@ -50,6 +50,13 @@ float sum(const float* x, int64_t count) {
   return sum_of(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { return access.load(x + i); });
 }
 
+float largest(const float* x, int64_t count) {
+  const Vector lanes = combine_lanes(
+      count, -kInfinity, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { return access.load(x + i); },
+      [](Vector a, Vector b) TENSPEED_INLINE_LAMBDA { return maximum(a, b); });
+  return hn::AllFalse(kFloats, hn::IsNaN(lanes)) ? hn::GetLane(hn::MaxOfLanes(kFloats, lanes)) : __builtin_nanf("");
+}
+
 float sum_of_squares(const float* x, int64_t count, float centre) {
   return sum_of(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
     const auto distance = access.load(x + i) - centre;
@@ -79,15 +86,15 @@ void softmax(const SoftmaxRows& given) {
         access.store(value, y + i);
         return value;
       };
-      const Vector largest = combine_lanes(rows.columns, -kInfinity, score,
-                                           [](Vector a, Vector b) TENSPEED_INLINE_LAMBDA { return hn::Max(a, b); });
-      per_row[r] = hn::GetLane(hn::MaxOfLanes(kFloats, largest));
+      const Vector top = combine_lanes(rows.columns, -kInfinity, score,
+                                       [](Vector a, Vector b) TENSPEED_INLINE_LAMBDA { return hn::Max(a, b); });
+      per_row[r] = hn::GetLane(hn::MaxOfLanes(kFloats, top));
     }
     for (int64_t r = 0; r < count; ++r) {
       float* y = rows.output + (first + r) * rows.output_pitch;
-      const float largest = rows.hidden_to_zero && per_row[r] == -kInfinity ? 0 : per_row[r];
+      const float top = rows.hidden_to_zero && per_row[r] == -kInfinity ? 0 : per_row[r];
       per_row[r] = sum_of(rows.columns, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
-        const auto power = exp_of_negative(access.load(y + i) - largest);
+        const auto power = exp_of_negative(access.load(y + i) - top);
         access.store(power, y + i);
         return power;
       });
@@ -103,6 +110,22 @@ void softmax(const SoftmaxRows& given) {
                                        TENSPEED_INLINE_LAMBDA { access.store(access.load(y + i) * factor, y + i); });
     }
   }
+}
+
+void log_softmax(const float* x, float* y, int64_t count) {
+  const float top = largest(x, count);
+  // The terms of 1 are summed apart, so that a probability near 1 keeps its digits.
+  const float below = sum_of(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+    const auto distance = access.load(x + i) - top;
+    return if_less(distance, 0, exp_of_negative(distance), 0);
+  });
+  const float ties = sum_of(count, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+    const auto distance = access.load(x + i) - top;
+    return if_less(distance, 0, 0, distance + 1);
+  });
+  const float logarithm = __builtin_log1pf(ties - 1 + below);
+  for_each_batch(count, [&](int64_t i, auto access)
+                            TENSPEED_INLINE_LAMBDA { access.store(access.load(x + i) - top - logarithm, y + i); });
 }
 
 void normalize(const NormRows& given) {

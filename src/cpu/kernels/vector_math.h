@@ -49,6 +49,43 @@ HWY_INLINE V exp(V x) {
   return half * half;
 }
 
+/// e^x - 1, for x <= 0.
+template <class V>
+HWY_INLINE V exp_minus_one(V x) {
+  const V near =
+      x * polynomial(x, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720, 1.0F / 5040, 1.0F / 40320);
+  return if_less(x, -0.5F, exp_of_negative(x) - 1, near);
+}
+
+/// log(1 + x) for x in [-0.5, 1], as a series in x / (x + 2).
+template <class V>
+HWY_INLINE V log_of_one_plus(V x) {
+  const V ratio = x / (x + 2);
+  return ratio * polynomial(ratio * ratio, 2.0F, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+}
+
+template <class V>
+HWY_INLINE V log(V x) {
+  constexpr float kLeastNormal = 0x1p-126F;
+  const V normal = if_less(x, kLeastNormal, x * 0x1p23F, x);
+  const V exponent = nearest_exponent(normal) - if_less(x, kLeastNormal, 23, 0);
+  const V result = multiply_add(exponent, 0.693147181F, log_of_one_plus(nearest_fraction(normal) - 1));
+  return if_less(x, kInfinity, if_less(0, x, result, if_less(x, 0, __builtin_nanf(""), -kInfinity)), x);
+}
+
+template <class V>
+HWY_INLINE V softplus(V x) {
+  return at_least(x, 0) + log_of_one_plus(exp_of_negative(0 - abs(x)));
+}
+
+template <class V>
+HWY_INLINE V mish(V x) {
+  // tanh(log(1 + e)) = n / (n + 2), with n = e (e + 2). From 20 up, that is 1.
+  const V power = exp(at_most(x, 20));
+  const V n = power * (power + 2);
+  return x * (n / (n + 2));
+}
+
 /// `x * sigmoid(gate)`. With no second part of ln 2, the error grows with the gate: 1e-6 of a result below 1e-30.
 template <class V>
 HWY_INLINE V gated(V x, V gate) {

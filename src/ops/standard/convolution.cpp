@@ -1,9 +1,8 @@
-#include <algorithm>
-
 #include "ops/registry.h"
 #include "ops/support/convolve.h"
 #include "ops/support/expect.h"
 #include "ops/support/matrix_product.h"
+#include "ops/support/transposed_window.h"
 #include "ops/support/window_attributes.h"
 #include "ops/support/window_runs.h"
 
@@ -19,29 +18,6 @@ void conv_shapes(Inference& node) {
 
 void conv(Call& call) { convolve_into(call.op, call.input(0), call.input(1), call.optional_input(2), call.output()); }
 
-/// The size along one axis of a transposed convolution's result, before the padding is cut off.
-Dim full_size(const Operation& op, const WindowAttributes& window, size_t axis, const Dim& input) {
-  const Shape output_padding = window_attribute(op, "output_padding", window.kernel.size(), 0);
-  return (input - 1) * window.strides[axis] + (window.extent(axis) + output_padding[axis]);
-}
-
-Dims transposed_dims(const Operation& op, const Dims& input, const Shape& kernel) {
-  const WindowAttributes window(op, input.size(), kernel);
-  const size_t given = op.get_ints("output_shape").size();
-  // Some exporters list the batch and the channels too.
-  if (given == input.size() + 2) return spatial(to_dims(window_attribute(op, "output_shape", given, 0)));
-  if (given != 0) return to_dims(window_attribute(op, "output_shape", input.size(), 1));
-  Dims output;
-  for (size_t axis = 0; axis < input.size(); ++axis) {
-    const Dim size = window.is_same_padded()
-                         ? input[axis] * window.strides[axis]
-                         : full_size(op, window, axis, input[axis]) - (window.pads_begin[axis] + window.pads_end[axis]);
-    require(!size.is_constant() || size.value() >= 0, "the pads leave spatial axis {} with size {}", axis, size);
-    output.push_back(size);
-  }
-  return output;
-}
-
 void conv_transpose_shapes(Inference& node) {
   expect_same_floats(node);
   const std::optional<Shape> kernel = kernel_of(node, 1);
@@ -53,17 +29,6 @@ void conv_transpose_shapes(Inference& node) {
   expect_dims(node, 2, "the bias", {w[1] * groups});
   const Dims y = kernel ? transposed_dims(node.op, spatial(x), *kernel) : Dims(x.size() - 2, Dim::unknown());
   node.set_dims(0, image_sizes(x[0], w[1] * groups, y));
-}
-
-/// The window of the convolution that this one transposes: it slides over `y` and gives `x`.
-Window forward_window(const Operation& op, const Shape& x, const Shape& y, const Shape& kernel) {
-  WindowAttributes window(op, x.size(), kernel);
-  if (window.is_same_padded() || !op.get_ints("output_shape").empty()) {
-    for (size_t axis = 0; axis < x.size(); ++axis) {
-      window.split_padding(axis, std::max<int64_t>((full_size(op, window, axis, x[axis]) - y[axis]).value(), 0));
-    }
-  }
-  return {y, x, kernel, window.strides, window.dilations, window.pads_begin, window.pads_end};
 }
 
 void conv_transpose(Call& call) {
