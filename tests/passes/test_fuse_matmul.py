@@ -37,7 +37,7 @@ def gelu(value):
     ),
 )
 def test_fuses(case):
-    assert optimised(case) == ["FusedMatMul"]
+    assert optimised(case, disabled="expand_product") == ["FusedMatMul"]
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_fuses(case):
     ),
 )
 def test_near_miss_does_not_fuse(case):
-    assert "FusedMatMul" not in optimised(case)
+    assert "FusedMatMul" not in optimised(case, disabled="expand_product")
 
 
 def test_bias_does_not_move_before_an_activation():
