@@ -19,7 +19,7 @@ CASES = ["minilm_dyn", "bert_dyn", "resnet50_dyn", "resnet50_qdq", "yolov5s_qdq"
 MOST_ERROR_OVER_ORT = 1.25
 
 
-class Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
+class Calibration(quantization.CalibrationDataReader):
     def __init__(self, session: onnxruntime.InferenceSession) -> None:
         self.feeds = (make_feed(session, seed=seed) for seed in range(4))
 
