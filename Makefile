@@ -2,15 +2,18 @@
 
 SYSTEM_PYTHON ?= python3
 PYTHON := .venv/bin/python
+CLIENTS_PYTHON := build/clients/bin/python
 BUILD := build/release
 MINUTES ?= 20
 WITH_TENSPEED := PYTHONPATH=$(CURDIR)/$(BUILD)/python
-CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.cpp')
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.c' '*.cpp')
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
-                  libcli11-dev libflatbuffers-dev libxxhash-dev libre2-dev libstb-dev libgtest-dev libgmock-dev
+                  libcli11-dev libflatbuffers-dev libxxhash-dev libre2-dev libstb-dev libgtest-dev libgmock-dev pkgconf
 LINT_PACKAGES := git clang-format clang-tidy
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
+# OpenCV, which ultralytics imports, links these.
+CLIENT_PACKAGES := libgl1 libglib2.0-0
 EMULATION_PACKAGES := bochs bochs-term bochsbios vgabios isolinux syslinux-common xorriso busybox-static
 PHOTO_PACKAGES := mate-backgrounds opencv-doc
 
@@ -19,12 +22,12 @@ export CCACHE_BASEDIR := $(CURDIR)
 export CCACHE_NOHASHDIR := 1
 
 .PHONY: help setup build test test-all test-avx512 fuzz lint format demo bench configure module build-packages lint-packages
-.PHONY: demo-text accuracy
+.PHONY: demo-text accuracy bench-clients wheel clients
 # Ninja is parallel already, and two installers at once would fight over their locks.
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-12s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-14s %s\n", $$1, $$2 }'
 
 setup: build-packages lint-packages .venv/test.stamp .venv/lint.stamp ## Install all that building, testing and linting need
 
@@ -35,7 +38,7 @@ test: .venv/test.stamp build ## Run the C++ tests and the quick Python tests
 	ctest --preset release
 	$(WITH_TENSPEED) $(PYTHON) -m pytest -m "not slow"
 
-test-all: test .venv/bench.stamp ## Also run the slow tests, and the C++ tests under the sanitizers
+test-all: test .venv/bench.stamp .venv/wheel.stamp clients ## Also run the slow tests, and the C++ tests under the sanitizers
 	$(WITH_TENSPEED) $(PYTHON) -m pytest -m slow
 	@scripts/install-packages $(SANITIZER_PACKAGES)
 	cmake --workflow --preset asan
@@ -78,6 +81,22 @@ bench: .venv/bench.stamp module ## Race ONNX Runtime on the benchmark models; AR
 accuracy: .venv/bench.stamp module ## Compare our quantiser's accuracy with ONNX Runtime's, on real weights
 	@scripts/install-packages $(PHOTO_PACKAGES)
 	$(WITH_TENSPEED) $(PYTHON) -m bench.accuracy $(ARGS)
+
+bench-clients: clients module ## Race ONNX Runtime inside libraries that were written for it; ARGS=--help lists the options
+	$(WITH_TENSPEED) $(CLIENTS_PYTHON) -m bench.clients $(ARGS)
+
+wheel: build-packages .venv/wheel.stamp ## Write the sdist, the wheel and the stand-in for onnxruntime to dist/
+	scripts/make-wheels $(CURDIR)/$(PYTHON) dist
+
+clients: build/clients/stamp
+	@scripts/install-packages $(CLIENT_PACKAGES)
+
+# It sees .venv behind its own packages, so that PyTorch is installed once.
+build/clients/stamp: .venv/bench.stamp
+	$(PYTHON) -m venv build/clients
+	echo $(CURDIR)/.venv/lib/*/site-packages > $$(echo build/clients/lib/*/site-packages)/shared.pth
+	$(CLIENTS_PYTHON) -m pip install --quiet --disable-pip-version-check --no-warn-conflicts -r requirements/clients.txt
+	@touch $@
 
 module: configure
 	cmake --build --preset release --target tenspeed_python

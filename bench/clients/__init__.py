@@ -1,0 +1,1 @@
+"""Libraries written for ONNX Runtime, each run unchanged on both engines."""
