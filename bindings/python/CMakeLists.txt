@@ -16,7 +16,7 @@ if(LINUX)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenspeed tenspeed/*.py tenspeed/*.pyi
-     tenspeed/py.typed tenspeed/alias/site/onnxruntime.dist-info/*)
+     tenspeed/py.typed tenspeed/alias/site/onnxruntime.egg-info)
 foreach(source ${sources})
   get_filename_component(folder ${package}/${source} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})

@@ -114,7 +114,7 @@ def test_pip_installs_into_an_empty_environment(source, dist, tmp_path):
         run = f"{module}.InferenceSession(sys.argv[1]).run(None, dict(numpy.load('feed.npz')))[0]"
         python(f"import numpy, sys, {module}; numpy.save('{module}.npy', {run})", path)
         assert_same(np.load(tmp_path / f"{module}.npy"), expected)
-    assert next(tmp_path.glob("venv/lib/*/site-packages/tenspeed/alias/site/onnxruntime.dist-info/METADATA")).is_file()
+    assert next(tmp_path.glob("venv/lib/*/site-packages/tenspeed/alias/site/onnxruntime.egg-info")).is_file()
     inputs = json.dumps({name: value.tolist() for name, value in feed.items()})
     [output] = json.loads(call(programs / "tenspeed", "run", path, "--inputs", inputs))["outputs"].values()
     assert_same(np.float32(output["data"]), expected)

@@ -7,6 +7,7 @@ import sys
 __all__ = ["install"]
 
 # The module and its distribution's metadata are plain files, so that any process and any tool can find them by path.
+# The metadata has the older form, since wheel builders leave out a .dist-info folder inside a package.
 _SITE = os.path.join(os.path.dirname(__file__), "site")
 
 

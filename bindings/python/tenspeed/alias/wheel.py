@@ -23,7 +23,7 @@ def _record(name: str, text: str) -> str:
 def _write(folder: Path, release: str) -> Path:
     version = f"{release}+tenspeed"
     info = f"onnxruntime-{version}.dist-info"
-    metadata = Path(_SITE, "onnxruntime.dist-info/METADATA").read_text()
+    metadata = Path(_SITE, "onnxruntime.egg-info").read_text()
     # No build of ONNX Runtime has a file onnxruntime.py, so installing this overwrites nothing.
     files = {
         "onnxruntime.py": Path(_SITE, "onnxruntime.py").read_text(),
