@@ -63,6 +63,12 @@ def test_bert_layer_of_onnx_runtimes_optimiser(opset, causal):
     assert [node["op"] for node in session(model).report()["nodes"]].count("FusedMatMul") == 3
 
 
+def test_multi_head_attention_of_width_1_with_a_bias_of_unknown_length():
+    text = """(float[b, t, 1] q, float[b, 9, 1] k, float[b, 9, 1] v, float[n] bias) => (float[b, t, 1] y) {
+        y = com.microsoft.MultiHeadAttention<num_heads=1>(q, k, v, bias) }"""
+    check(parse(text), "attention", sizes={"n": 3})
+
+
 def test_multi_head_attention_with_bias_mask_and_cache():
     text = """(float[b, t, 8] q, float[b, t, 8] k, float[b, t, 8] v, int32[b, n] m, float[b, 2, t, n] extra,
                float[b, 2, p, 4] pk, float[b, 2, p, 4] pv)

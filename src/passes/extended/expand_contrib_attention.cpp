@@ -85,7 +85,11 @@ Builder::Edges multi_head_attention(Builder& builder, const Node& node) {
     // Keys and values that come split into heads are from a cache, and have their bias already.
     if (rank_of(qkv[i]) == 4) continue;
     const int64_t first = i * fixed_size(node.input(0), -1);
-    qkv[i] = plus(builder, qkv[i], builder.slice(node.input(kBias), 0, first, first + fixed_size(qkv[i], -1)));
+    const int64_t width = fixed_size(qkv[i], -1);
+    // A bias of unknown length would hide a width of 1.
+    Edge* part =
+        builder.op("Reshape", {builder.slice(node.input(kBias), 0, first, first + width), builder.ints({width})});
+    qkv[i] = plus(builder, qkv[i], part);
   }
   return attend(builder, node, qkv, node.input(kMask), {node.input(kPastKey), node.input(kPastValue)});
 }
