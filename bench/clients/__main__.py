@@ -14,15 +14,17 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="PROGRAM", default=list(PROGRAMS), help=f"of {', '.join(PROGRAMS)}")
     parser.add_argument("--models", type=Path, default=DEFAULT_FOLDER / "clients", metavar="DIR")
     parser.add_argument("--turns", type=int, default=11, metavar="N", help="for each engine")
+    parser.add_argument("--threads", type=int, default=0, metavar="N", help="by default, what each client chooses")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.names if name not in PROGRAMS]:
         parser.error(f"the programs are {', '.join(PROGRAMS)}; got {', '.join(unknown)}")
-    if arguments.turns < 1:
-        parser.error("--turns must be at least 1")
+    if arguments.turns < 1 or arguments.threads < 0:
+        parser.error("--turns must be at least 1, and --threads at least 0")
+    folder = arguments.models.resolve()
     print("| Program | Tenspeed, ms | ONNX Runtime, ms | Speed-up | Relative error |")
     print("|---|--:|--:|--:|--:|")
     for name in arguments.names:
-        ours, theirs = compare(Path(sys.executable), name, arguments.models.resolve(), arguments.turns)
+        ours, theirs = compare(Path(sys.executable), name, folder, arguments.turns, arguments.threads)
         times = f"{1e3 * ours.seconds:.0f} | {1e3 * theirs.seconds:.0f} | {theirs.seconds / ours.seconds:.2f}x"
         print(f"| {name} | {times} | {largest_error(ours, theirs):.0e} |", flush=True)
 

@@ -23,8 +23,8 @@ class Outcome:
 
 
 @contextlib.contextmanager
-def _worker(python: Path, engine: str, name: str, folder: Path, result: Path) -> Iterator[Callable[[], float]]:
-    command = [str(python), *_LAUNCHERS[engine], "-m", "bench.clients.worker", name, str(folder), str(result)]
+def _worker(python: Path, engine: str, name: str, *arguments: object) -> Iterator[Callable[[], float]]:
+    command = [str(python), *_LAUNCHERS[engine], "-m", "bench.clients.worker", name, *map(str, arguments)]
     environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     pipe, root = subprocess.PIPE, Path(__file__).parents[2]
     with (
@@ -49,12 +49,14 @@ def _worker(python: Path, engine: str, name: str, folder: Path, result: Path) ->
         yield take_turn
 
 
-def compare(python: Path, name: str, folder: Path, turns: int) -> tuple[Outcome, Outcome]:
+def compare(python: Path, name: str, folder: Path, turns: int, threads: int = 0) -> tuple[Outcome, Outcome]:
     """Tenspeed's outcome, and ONNX Runtime's. Tenspeed goes first, so the export runs on it too."""
     folder.mkdir(parents=True, exist_ok=True)
     paths = {engine: folder / f"{name}.{engine}.npz" for engine in _LAUNCHERS}
     with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(_worker(python, engine, name, folder, path)) for engine, path in paths.items()]
+        workers = [
+            stack.enter_context(_worker(python, engine, name, folder, path, threads)) for engine, path in paths.items()
+        ]
         times = [[take_turn() for take_turn in workers] for _ in range(turns)]
     ours, theirs = (
         Outcome(dict(np.load(path)), statistics.median(seconds))
