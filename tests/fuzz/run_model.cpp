@@ -22,7 +22,7 @@ Value made_up(const DeclaredType& type) {
   }
   if (type.kind == DeclaredType::Kind::Map)
     return Value::map(tensor(type.dtype, {1}), tensor(type.element->dtype, {1}));
-  const Value item = made_up(*type.element);
+  Value item = made_up(*type.element);
   if (type.kind == DeclaredType::Kind::Optional) return item;
   return Value::sequence(item.is_tensor() ? item.dtype() : DType::Undefined, {item, item});
 }
