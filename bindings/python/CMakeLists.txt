@@ -17,6 +17,12 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenspeed tenspeed/*.py tenspeed/*.pyi
      tenspeed/py.typed tenspeed/alias/site/onnxruntime.egg-info)
+# What is left of a source that has gone would still be found, as a module or as metadata.
+file(GLOB earlier ${package}/*)
+list(FILTER earlier EXCLUDE REGEX "/_native[^/]*$")
+if(earlier)
+  file(REMOVE_RECURSE ${earlier})
+endif()
 foreach(source ${sources})
   get_filename_component(folder ${package}/${source} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})
