@@ -13,8 +13,8 @@ struct Chunk {
 };
 
 /// Calls `use(chunk)` with the widest that fits a run of that many bytes.
-template <int kSize = kLanes < 4 ? 16 : 4 * kLanes, class Use>
-HWY_INLINE void with_widest_chunk(int64_t bytes, const Use& use) {
+template <int kSize =
+              kLanes<4 ? 16 : 4 * kLanes, class Use> HWY_INLINE void with_widest_chunk(int64_t bytes, const Use& use) {
   if constexpr (kSize > 1) {
     if (bytes < kSize) return with_widest_chunk<kSize / 2>(bytes, use);
   }

@@ -47,7 +47,8 @@ HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
         for (int v = 0; v < kVectors; ++v) visit(sums[r][v], row + r, column + v * kLanes);
       }
     };
-    for_each_sum([&](Integers& sum, int64_t, int64_t c) TENSPEED_INLINE_LAMBDA { sum = load_words(block.offsets + c); });
+    for_each_sum([&](Integers& sum, int64_t, int64_t c)
+                     TENSPEED_INLINE_LAMBDA { sum = load_words(block.offsets + c); });
 
     // `a` advances in two halves, since an address can add the pitch once or twice to a pointer.
     int64_t pitch = block.a.pitch;

@@ -12,7 +12,8 @@ constexpr int64_t kWordsAhead = 1024;
 HWY_INLINE int64_t record_bytes(const Spans& spans) { return spans.length + kSpanTrailerBytes; }
 
 HWY_INLINE uint8_t* first_record(const Spans& spans, int64_t row) {
-  return spans.records + (row / kSpanTileRows * kSpanTileRows * spans.count + row % kSpanTileRows) * record_bytes(spans);
+  return spans.records +
+         (row / kSpanTileRows * kSpanTileRows * spans.count + row % kSpanTileRows) * record_bytes(spans);
 }
 
 /// The sum of one span's products, for each lane.
@@ -34,7 +35,9 @@ struct SpanSum<4> {
   HWY_INLINE void begin(Integers /*start*/) { halves = _mm256_setzero_si256(); }
   HWY_INLINE void add(Integers weights, Integers a) {
     __m256i pairs;
-    asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(halves), "=&x"(pairs) : "x"(weights.raw), "x"(a.raw));
+    asm volatile("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0"
+                 : "+x"(halves), "=&x"(pairs)
+                 : "x"(weights.raw), "x"(a.raw));
   }
   HWY_INLINE Integers total(Integers start) const {
     return start + Integers{_mm256_madd_epi16(halves, _mm256_set1_epi16(1))};
@@ -100,7 +103,8 @@ HWY_NOINLINE void multiply_tile(const uint8_t* a, int64_t span_count, const Comp
   }
   HWY_ALIGN float spilled[kRows * kVectors * kLanes];
   for_each_sum([&](int r, int v) TENSPEED_INLINE_LAMBDA { store(sums[r][v], spilled + (r * kVectors + v) * kLanes); });
-  copy(spilled, kVectors * kLanes, 1, c.first + column, c.pitch, 1, kRows, smaller(columns - column, kVectors * kLanes));
+  copy(spilled, kVectors * kLanes, 1, c.first + column, c.pitch, 1, kRows,
+       smaller(columns - column, kVectors * kLanes));
 }
 
 /// The rows that fill no tile go in twos and ones, which take the whole panel at once.

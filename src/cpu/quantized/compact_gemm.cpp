@@ -15,7 +15,8 @@ constexpr int64_t kExpandedDepth = 512;
 }  // namespace
 
 CompactPanel CompactGemm::panel(int64_t index) const {
-  CompactPanel panel{weights_.kind, weights_.packed.get() + index * weights_.panel_floats, weights_.bits, weights_.block};
+  CompactPanel panel{weights_.kind, weights_.packed.get() + index * weights_.panel_floats, weights_.bits,
+                     weights_.block};
   if (!weights_.scales) return panel;
   const int64_t parameters = index * ceil_div(weights_.depth, weights_.block) * kernels_.floats->panel_width;
   panel.scales = weights_.scales.get() + parameters;
@@ -57,15 +58,18 @@ Launch CompactGemm::prepare(const Operand& input, const Operand& output, const E
   const int64_t block_rows = round_up(ceil_div(rows, ceil_div(rows, most_rows)), unit);
   const int64_t panels = ceil_div(weights_.columns, width);
   const int row_threads = threads_for(static_cast<double>(input.size()) * 2 * kCostOfElement, threads);
-  threads = threads_for(static_cast<double>(std::max(rows, unit) * weights_.columns) * static_cast<double>(depth), threads);
+  threads =
+      threads_for(static_cast<double>(std::max(rows, unit) * weights_.columns) * static_cast<double>(depth), threads);
   Workspace workspace;
   const auto records = workspace.add<uint8_t>(quantizes ? checked_multiply(round_up(rows, unit), row_bytes) : 0);
-  const auto expanded = workspace.add<float>(quantizes || rows <= kMostCompactRows ? 0 : kExpandedDepth * width, threads);
+  const auto expanded =
+      workspace.add<float>(quantizes || rows <= kMostCompactRows ? 0 : kExpandedDepth * width, threads);
   const auto run = [=, this](const Frame& frame) {
     Spans spans = layout;
     spans.records = records.in(frame.workspace);
     parallel_ranges(row_threads, quantizes ? rows : 0, [&](int64_t first, int64_t end, int /*thread*/) {
-      for (int64_t row = first; row < end; ++row) kernels_.quantize_spans(frame.input(0) + row * a_pitch, depth, spans, row);
+      for (int64_t row = first; row < end; ++row)
+        kernels_.quantize_spans(frame.input(0) + row * a_pitch, depth, spans, row);
     });
     const Epilogue epilogue = epilogue_of(frame);
     parallel_for(threads, ceil_div(rows, block_rows) * panels, [&](int64_t index, int thread) {

@@ -33,8 +33,8 @@ class CompactGemm {
 
  private:
   CompactPanel panel(int64_t index) const;
-  void multiply_expanded(RowsOf<const float> a, const CompactPanel& panel, RowsOf<float> c, int64_t rows, int64_t columns,
-                         float* expanded) const;
+  void multiply_expanded(RowsOf<const float> a, const CompactPanel& panel, RowsOf<float> c, int64_t rows,
+                         int64_t columns, float* expanded) const;
 
   const QuantizedKernels& kernels_;
   Weights weights_;

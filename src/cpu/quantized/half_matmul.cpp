@@ -21,7 +21,8 @@ CompactGemm::Weights pack_halves(const Node& node, const Lowering& lowering) {
       const int64_t count = std::min(width, columns - panel * width);
       for (int64_t k = 0; k < depth; ++k) {
         std::byte* row = reinterpret_cast<std::byte*>(target) + 2 * (panel * depth + k) * width;
-        const std::byte* from = static_cast<const std::byte*>(source) + 2 * (transposed ? panel * width * depth + k : k * columns + panel * width);
+        const std::byte* from = static_cast<const std::byte*>(source) +
+                                2 * (transposed ? panel * width * depth + k : k * columns + panel * width);
         if (!transposed) std::memcpy(row, from, 2 * count);
         for (int64_t i = 0; transposed && i < count; ++i) std::memcpy(row + 2 * i, from + 2 * i * depth, 2);
         std::fill(row + 2 * count, row + 2 * width, std::byte{0});
@@ -54,11 +55,14 @@ class HalfMatMul final : public Kernel {
     return true;
   }
 
-  Layout input_layout(size_t input, Inputs /*inputs*/) const override { return input == 0 ? Layout::Rows : Layout::Dense; }
+  Layout input_layout(size_t input, Inputs /*inputs*/) const override {
+    return input == 0 ? Layout::Rows : Layout::Dense;
+  }
   Layout output_layout(Inputs /*inputs*/) const override { return Layout::Rows; }
 
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
-    return gemm_.prepare(inputs[0], outputs[0], [this](const Frame& frame) { return epilogue_.in(frame, 0); }, threads);
+    return gemm_.prepare(
+        inputs[0], outputs[0], [this](const Frame& frame) { return epilogue_.in(frame, 0); }, threads);
   }
 
  private:

@@ -62,7 +62,8 @@ class IntegerConv final : public Kernel {
 
 KernelPtr lower_integer_conv(const Node& node, const Lowering& lowering) {
   if (!node.operation.is("ConvInteger") && !fused::is(node.operation, fused::kIntegerConv)) return nullptr;
-  if (!IntegerStages::serves(node) || !node.input(1)->constant() || !has_moderate_window(node.operation)) return nullptr;
+  if (!IntegerStages::serves(node) || !node.input(1)->constant() || !has_moderate_window(node.operation))
+    return nullptr;
   const std::optional<Filter> filter = filter_of(node.operation, node.input(1)->constant()->shape());
   return filter ? std::make_shared<IntegerConv>(node, lowering, *filter) : nullptr;
 }

@@ -35,7 +35,8 @@ struct IntegerDepthwise::Band {
 
 bool IntegerDepthwise::serves(const Node& node, const Lowering& lowering, const Filter& filter) {
   const Edge* zeros = weight_zeros(node);
-  if (zeros != nullptr && !(zeros->constant() && (zeros->constant()->size() == 1 || zeros->constant()->size() == filter.outputs))) {
+  if (zeros != nullptr &&
+      !(zeros->constant() && (zeros->constant()->size() == 1 || zeros->constant()->size() == filter.outputs))) {
     return false;
   }
   return is_depthwise(*quantized_kernels(lowering.kernels).floats, filter, node.input(1)->constant()->shape()) &&
@@ -100,8 +101,9 @@ void IntegerDepthwise::convolve(const Band& band, const IntegerStages::Inputs& i
   y.pad += top;
   const int64_t first_input = (band.image * whole.input + top) * x.input * geometry.input_pitch + band.channel;
   const bool is_signed = stages_.has_signed_input();
-  kernels_.dequantize({static_cast<const uint8_t*>(inputs[0]) + first_input, geometry.input_pitch}, {band.inputs, pitch},
-                      y.input * x.input, band.channels, {1, stages_.input_zero(inputs) - (is_signed ? kSignBit : 0), is_signed});
+  kernels_.dequantize({static_cast<const uint8_t*>(inputs[0]) + first_input, geometry.input_pitch},
+                      {band.inputs, pitch}, y.input * x.input, band.channels,
+                      {1, stages_.input_zero(inputs) - (is_signed ? kSignBit : 0), is_signed});
 
   int32_t offsets[kBandChannels];
   int32_t zeros[kBandChannels];

@@ -19,7 +19,8 @@ class IntegerDepthwise {
  private:
   struct Band;
 
-  void convolve(const Band& band, const IntegerStages::Inputs& inputs, const ConvGeometry& geometry, void* output) const;
+  void convolve(const Band& band, const IntegerStages::Inputs& inputs, const ConvGeometry& geometry,
+                void* output) const;
 
   const QuantizedKernels& kernels_;
   IntegerStages stages_;

@@ -48,10 +48,10 @@ class IntegerGemm::Run {
         byte_pitch_(pitch_for(packing_.padded_depth())),
         wide_pitch_(kernels_.word_factors == 2 ? pitch_for(2 * packing_.padded_depth()) : 0) {
     const auto results = static_cast<double>(gemm.groups_ * shapes.batches * packing_.columns());
-    threads_ = threads_for(results * static_cast<double>(std::max(shapes.rows, kPieceRows)) *
-                               (static_cast<double>(packing_.depth()) / static_cast<double>(kernels_.word_factors) +
-                                kCostOfElement),
-                           threads);
+    threads_ = threads_for(
+        results * static_cast<double>(std::max(shapes.rows, kPieceRows)) *
+            (static_cast<double>(packing_.depth()) / static_cast<double>(kernels_.word_factors) + kCostOfElement),
+        threads);
     cut_into_tasks();
     const bool is_gathered = shapes.patches && !shapes.patches->are_pixels();
     copies_ = is_gathered || gemm.stages_.has_signed_input() || (wide_pitch_ == 0 && packing_.depth() % 4 != 0);
@@ -72,18 +72,25 @@ class IntegerGemm::Run {
   void operator()(const Frame& frame) const {
     const IntegerStages::Inputs inputs = gemm_.stages_.inputs_in(frame);
     for (int thread = 0; thread < threads_; ++thread) *held_.in(frame.workspace, thread) = {};
-    parallel_for(threads_, shapes_.batches * rows_.parts * gemm_.groups_ * columns_.parts, [&](int64_t index, int thread) {
-      const int64_t column_part = index % columns_.parts;
-      const int64_t left = index / columns_.parts;
-      const int64_t row_part = left / gemm_.groups_ % rows_.parts;
-      const int64_t row = rows_.start(row_part);
-      const Task task{inputs, frame, thread, left / gemm_.groups_ / rows_.parts, left % gemm_.groups_, row,
-                      rows_.start(row_part + 1) - row};
-      Held& held = *held_.in(frame.workspace, thread);
-      if (std::exchange(held.right, task.batch + task.group) != task.batch + task.group) take_right(task, held);
-      if (std::exchange(held.left, left) != left) take_left(task, held);
-      multiply(task, held, columns_.start(column_part), columns_.start(column_part + 1));
-    });
+    parallel_for(threads_, shapes_.batches * rows_.parts * gemm_.groups_ * columns_.parts,
+                 [&](int64_t index, int thread) {
+                   const int64_t column_part = index % columns_.parts;
+                   const int64_t left = index / columns_.parts;
+                   const int64_t row_part = left / gemm_.groups_ % rows_.parts;
+                   const int64_t row = rows_.start(row_part);
+                   const Task task{inputs,
+                                   frame,
+                                   thread,
+                                   left / gemm_.groups_ / rows_.parts,
+                                   left % gemm_.groups_,
+                                   row,
+                                   rows_.start(row_part + 1) - row};
+                   Held& held = *held_.in(frame.workspace, thread);
+                   if (std::exchange(held.right, task.batch + task.group) != task.batch + task.group)
+                     take_right(task, held);
+                   if (std::exchange(held.left, left) != left) take_left(task, held);
+                   multiply(task, held, columns_.start(column_part), columns_.start(column_part + 1));
+                 });
   }
 
  private:
@@ -154,7 +161,8 @@ class IntegerGemm::Run {
       if (copies_) kernels_.copy_bytes(held.rows, 1, copy, 1, task.rows, depth, flip);
     }
     if (copies_) held.rows = {copy.first, copy.pitch};
-    if (held.columns.has_weight_zeros) kernels_.sum_rows(held.rows, task.rows, depth, row_sums_.in(workspace, task.thread));
+    if (held.columns.has_weight_zeros)
+      kernels_.sum_rows(held.rows, task.rows, depth, row_sums_.in(workspace, task.thread));
     if (wide_pitch_ == 0) return;
     kernels_.widen(held.rows, {wide_.in(workspace, task.thread), wide_pitch_}, task.rows, depth);
     held.rows = {wide_.in(workspace, task.thread), wide_pitch_};
@@ -162,7 +170,8 @@ class IntegerGemm::Run {
 
   void multiply(const Task& task, const Held& held, int64_t first_column, int64_t end_column) const {
     const IntegerStages& stages = gemm_.stages_;
-    const RowsOf<float> piece{piece_.in(task.frame.workspace, task.thread), std::min(kPieceColumns, round_up(packing_.columns(), kernels_.floats->lanes))};
+    const RowsOf<float> piece{piece_.in(task.frame.workspace, task.thread),
+                              std::min(kPieceColumns, round_up(packing_.columns(), kernels_.floats->lanes))};
     const int32_t* row_sums = row_sums_.in(task.frame.workspace, task.thread);
     const int64_t depth = packing_.padded_depth();
     const Cut pieces{task.rows, rows_.unit, ceil_div(task.rows, kPieceRows)};
@@ -214,7 +223,8 @@ IntegerGemm::IntegerGemm(const IntegerStages& stages, const QuantizedKernels& ke
 
 IntegerGemm::IntegerGemm(const Node& node, const Lowering& lowering, int64_t groups, int64_t depth, int64_t columns,
                          ByteMatrix first)
-    : IntegerGemm(IntegerStages(node, quantized_kernels(lowering.kernels)), quantized_kernels(lowering.kernels), depth, columns) {
+    : IntegerGemm(IntegerStages(node, quantized_kernels(lowering.kernels)), quantized_kernels(lowering.kernels), depth,
+                  columns) {
   groups_ = groups;
   first.is_signed = stages_.has_signed_weights();
   const auto pack = [&](const void* source, float* target) {
@@ -227,8 +237,9 @@ IntegerGemm::IntegerGemm(const Node& node, const Lowering& lowering, int64_t gro
                     reinterpret_cast<int8_t*>(target) + index / panels * packing_.bytes());
     });
   };
-  packed_ = lowering.weights.get(node.input(1)->constant(), format("{} integers in {} groups", kernels_.floats->name, groups),
-                                 checked_multiply(groups, packing_.bytes()) / 4, pack);
+  packed_ =
+      lowering.weights.get(node.input(1)->constant(), format("{} integers in {} groups", kernels_.floats->name, groups),
+                           checked_multiply(groups, packing_.bytes()) / 4, pack);
   const std::optional<IntegerStages::Inputs> inputs = stages_.constant_inputs(node);
   if (!inputs) return;
   fixed_ = std::make_unique<FixedColumns>(groups, round_up(columns, kernels_.floats->lanes));

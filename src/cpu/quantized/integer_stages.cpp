@@ -118,7 +118,8 @@ void IntegerStages::fill(const Inputs& inputs, int64_t first, int64_t count, int
   const uint8_t flip = has_signed_weights_ ? 0 : kSignBit;
   load(kScaleInput, 1.0F, columns.scales, [=](float scale) { return scale / divisor; });
   load(kOffsetsInput, int32_t{0}, columns.offsets, std::identity());
-  load(kWeightZerosInput, uint8_t{0}, columns.weight_zeros, [=](uint8_t zero) { return static_cast<int8_t>(zero ^ flip); });
+  load(kWeightZerosInput, uint8_t{0}, columns.weight_zeros,
+       [=](uint8_t zero) { return static_cast<int8_t>(zero ^ flip); });
   if (sums == nullptr) return;
   // The terms may wrap around where their sum does not.
   const uint32_t zero = input_zero(inputs);
@@ -146,7 +147,8 @@ void IntegerStages::finish(const Inputs& inputs, RowsOf<float> block, int64_t ro
   }
   if (!result_) return;
   const RowsOf<uint8_t> bytes{static_cast<uint8_t*>(output) + place, pitches.output};
-  Requantization last{rows, columns, {block.first, block.pitch}, bytes, has_float_stage_ ? result_->scale : 1, *result_};
+  Requantization last{rows,    columns, {block.first, block.pitch}, bytes, has_float_stage_ ? result_->scale : 1,
+                      *result_};
   if (of_sum_) {
     last.residual = {static_cast<const uint8_t*>(inputs[kResidualInput]) + row * pitches.residual + column,
                      pitches.residual};

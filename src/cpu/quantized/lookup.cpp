@@ -18,7 +18,9 @@ class Lookup final : public Kernel {
   explicit Lookup(const QuantizedKernels& kernels) : kernels_(kernels) {}
 
   std::string_view name() const override { return "lookup"; }
-  Layout input_layout(size_t input, Inputs /*inputs*/) const override { return input == 0 ? Layout::Any : Layout::Dense; }
+  Layout input_layout(size_t input, Inputs /*inputs*/) const override {
+    return input == 0 ? Layout::Any : Layout::Dense;
+  }
   Layout output_layout(Inputs /*inputs*/) const override { return Layout::Any; }
   bool may_decline() const override { return true; }
 

@@ -20,7 +20,9 @@ class MatMulNBits final : public Kernel {
 
   std::string_view name() const override { return gemm_.weights().quantizes_rows ? "nbits_gemm_int8" : "nbits_gemm"; }
   bool reads(size_t input) const override { return input == 0 || input == kBias; }
-  Layout input_layout(size_t input, Inputs /*inputs*/) const override { return input == 0 ? Layout::Rows : Layout::Dense; }
+  Layout input_layout(size_t input, Inputs /*inputs*/) const override {
+    return input == 0 ? Layout::Rows : Layout::Dense;
+  }
   Layout output_layout(Inputs /*inputs*/) const override { return Layout::Rows; }
 
   Launch prepare(Inputs inputs, Outputs outputs, int threads) const override {
@@ -65,7 +67,8 @@ class ColumnPacker {
  private:
   PackedWeights get(const Edge* edge, int64_t count, std::string_view what,
                     const std::function<void(const void*, float*)>& fill) const {
-    return lowering_.weights.get(edge->constant(), format("{} columns of {} {} for {}", columns_, count, what, kernels_.name),
+    return lowering_.weights.get(edge->constant(),
+                                 format("{} columns of {} {} for {}", columns_, count, what, kernels_.name),
                                  checked_multiply(count, round_up(columns_, kernels_.panel_width)), fill);
   }
 
@@ -96,14 +99,16 @@ KernelPtr lower_matmul_nbits(const Node& node, const Lowering& lowering) {
   const int64_t block = op.get_int("block_size", 0);
   const int64_t bits = op.get_int("bits", 4);
   if (std::min(depth, columns) < 1 || std::max({depth, columns, block}) > kLargest) return nullptr;
-  if (block < 16 || !std::has_single_bit(static_cast<uint64_t>(block)) || (bits != 2 && bits != 4 && bits != 8)) return nullptr;
+  if (block < 16 || !std::has_single_bit(static_cast<uint64_t>(block)) || (bits != 2 && bits != 4 && bits != 8))
+    return nullptr;
   const int64_t blocks = ceil_div(depth, block);
   const int64_t words = blocks * block * bits / 32;
   const Edge* zeros = node.input(kZeros);
   const bool has_float_zeros = is_constant(zeros, DType::Float32, columns, blocks);
   const bool has_packed_zeros = is_constant(zeros, DType::UInt8, columns, ceil_div(blocks * bits, 8));
   if (!is_constant(node.input(kWeights), DType::UInt8, columns, 4 * words) ||
-      !is_constant(node.input(kScales), DType::Float32, columns, blocks) || (zeros != nullptr && !has_float_zeros && !has_packed_zeros)) {
+      !is_constant(node.input(kScales), DType::Float32, columns, blocks) ||
+      (zeros != nullptr && !has_float_zeros && !has_packed_zeros)) {
     return nullptr;
   }
 

@@ -75,7 +75,8 @@ void PatchRows::gather(const QuantizedKernels& kernels, const uint8_t* input, in
       for (int64_t ky = 0; ky < y_.kernel; ++ky, line.target.first += x_.kernel * channels_) {
         const int64_t y = output_line % y_.output * y_.stride + ky * y_.dilation - y_.pad;
         const bool is_inside = z >= 0 && z < z_.input && y >= 0 && y < y_.input;
-        line.input = is_inside ? input + ((plane / z_.output * z_.input + z) * y_.input + y) * x_.input * pitch_ : nullptr;
+        line.input =
+            is_inside ? input + ((plane / z_.output * z_.input + z) * y_.input + y) * x_.input * pitch_ : nullptr;
         gather_line(line, x, end);
       }
     }
