@@ -44,8 +44,8 @@ ConvAlgorithmPtr choose_winograd(const Kernels& kernels, const Kernels& products
     if (cost < least) best = candidate;
     least = std::min(least, cost);
   }
-  // The compact form needs 32 registers, and its loads take twice as long as its multiply-adds. Few weights stay
-  // cached.
+  // The compact form needs 32 registers, and its loads take twice as long as its multiply-adds. A small filter stays in
+  // the cache, and gains nothing by it.
   if (stride == 1 && kernels.lanes == 16 && filter.group_inputs * filter.outputs >= 128 * 128 &&
       cost_of(kernels, 9, 2 * 36 * round_up(tiles_of(4), CompactWinograd::kTileGroup)) * overhead < least) {
     return make_compact_winograd_conv(kernels, filter);

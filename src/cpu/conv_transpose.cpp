@@ -26,6 +26,7 @@ class ConvTranspose final : public Kernel {
     inputs_ = channels_ / groups_;
     outputs_ = weights->shape()[1];
     is_depthwise_ = groups_ > 1 && inputs_ == 1 && outputs_ == 1;
+    const std::string packing = format("phases {} {} in {} groups", window_.strides, window_.dilations, groups_);
     if (is_depthwise_) outputs_ = std::exchange(groups_, 1);
     phases_.resize(window_.strides[0] * window_.strides[1]);
     const int64_t taps = element_count(window_.kernel);
@@ -43,9 +44,7 @@ class ConvTranspose final : public Kernel {
         pack_group(static_cast<const float*>(source) + group * inputs_ * outputs_ * taps, target + group * group_size_);
       }
     };
-    packed_ = lowering.weights.get(
-        weights, format("phases {} {} in {} groups", window_.strides, window_.dilations, channels_ / inputs_),
-        checked_multiply(groups_, group_size_), pack);
+    packed_ = lowering.weights.get(weights, packing, checked_multiply(groups_, group_size_), pack);
   }
 
   std::string_view name() const override { return "conv_transpose"; }
@@ -238,7 +237,7 @@ KernelPtr lower_conv_transpose(const Node& node, const Lowering& lowering) {
   const Shape kernel = spatial(weights->shape());
   const WindowAttributes given(op, kernel.size(), kernel);
   if (std::ranges::max(given.strides) > kMostStride) return nullptr;
-  const Window window{kernel, kernel, kernel, given.strides, given.dilations, given.pads_begin, given.pads_end};
+  const Window window{kernel, kernel, kernel, given.strides, given.dilations};
   return std::make_shared<ConvTranspose>(node, with_rank(window, 2), lowering);
 }
 
