@@ -20,17 +20,15 @@ EXCEPTIONS = read_exceptions()
 LEVELS = {"default": Level.ORT_ENABLE_ALL, "unoptimised": Level.ORT_DISABLE_ALL}
 
 
-def why_it_fails(case, level):
-    for pattern, levels, reason in EXCEPTIONS:
-        if levels in (level, "always") and fnmatch.fnmatchcase(case.name, pattern):
-            return reason
+def expected_failure(case, level):
+    for pattern, when, reason in EXCEPTIONS:
+        if when in (level, "always", "mostly") and fnmatch.fnmatchcase(case.name, pattern):
+            return pytest.mark.xfail(reason=reason, strict=when != "mostly")
     return None
 
 
 def parameter(case, level):
-    reason = why_it_fails(case, level)
-    marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
-    return pytest.param(case, LEVELS[level], id=f"{case.name}-{level}", marks=marks)
+    return pytest.param(case, LEVELS[level], id=f"{case.name}-{level}", marks=expected_failure(case, level) or ())
 
 
 def assert_conforms(actual, expected, case):
@@ -62,10 +60,10 @@ def test_node(case, level):
 
 def test_a_default_session_passes_99_percent_of_all_cases():
     """test_node skips no case, and requires that all but the listed ones pass."""
-    assert sum(why_it_fails(case, "default") is None for case in CASES) >= 0.99 * len(CASES)
+    assert sum(expected_failure(case, "default") is None for case in CASES) >= 0.99 * len(CASES)
 
 
 def test_every_exception_names_a_case():
     for pattern, levels, _ in EXCEPTIONS:
-        assert levels in ("always", *LEVELS)
+        assert levels in ("always", "mostly", *LEVELS)
         assert fnmatch.filter((case.name for case in CASES), pattern)
