@@ -27,7 +27,7 @@ export CCACHE_NOHASHDIR := 1
 .NOTPARALLEL:
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "  make %-14s %s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' $(MAKEFILE_LIST) | awk -F'|' '{ printf "  make %-14s %s\n", $$1, $$2 }'
 
 setup: build-packages lint-packages .venv/test.stamp .venv/lint.stamp ## Install all that building, testing and linting need
 
@@ -120,3 +120,5 @@ $(PYTHON):
 .venv/%.stamp: $(wildcard requirements/*.txt) | $(PYTHON)
 	$(PYTHON) -m pip install --quiet --disable-pip-version-check -r requirements/$*.txt
 	@touch $@
+
+include $(wildcard make/*.mk)

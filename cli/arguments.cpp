@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "core/format.h"
+#include "tool.h"
 
 namespace tenspeed::cli {
 namespace {
@@ -92,9 +93,13 @@ void add_input_flags(CLI::App& command, Arguments& arguments) {
       ->type_name("JSON");
 }
 
+void add_shape_flag(CLI::App& command, Arguments& arguments) {
+  add_repeated(command, "--shape", "NAME=1x128", arguments.shapes, "The shape of an input that is made up");
+}
+
 void add_bench_flags(CLI::App& bench, Arguments& arguments) {
   constexpr int64_t kMostRuns = 100'000'000;
-  add_repeated(bench, "--shape", "NAME=1x128", arguments.shapes, "The shape of an input that is made up");
+  add_shape_flag(bench, arguments);
   CLI::Option* runs = bench.add_option("--runs", arguments.runs, "How many runs to time")
                           ->check(CLI::Range(int64_t{1}, kMostRuns).description(""));
   bench.add_option("--seconds", arguments.seconds, "How long to time runs; 2 by default")
@@ -127,6 +132,62 @@ void add_quantize_flags(CLI::App& command, QuantizeArguments& given) {
   command.add_flag("--keep-io-types", given.keep_io_types, "For fp16: inputs and outputs stay float32");
   add_repeated(command, "--exclude", "NODE", given.excluded, "A node to leave as it is");
   command.add_flag("--external-data", given.external_data, "Put the weights in a second file even under 2 GB");
+}
+
+class ToolFlags final : public Flags {
+ public:
+  explicit ToolFlags(CLI::App& command) : command_(command) {}
+
+  void text(const std::string& name, const std::string& type, std::string& value, const std::string& help) override {
+    command_.add_option(name, value, help)->type_name(type)->required(!name.starts_with('-'));
+  }
+  void repeated(const std::string& name, const std::string& type, std::vector<std::string>& values,
+                const std::string& help) override {
+    add_repeated(command_, name, type, values, help);
+  }
+  void choice(const std::string& name, const std::vector<std::string>& choices, std::string& value,
+              const std::string& help) override {
+    command_.add_option(name, value, help)->check(CLI::IsMember(choices));
+  }
+  void integer(const std::string& name, int64_t least, int64_t most, int64_t& value, const std::string& help) override {
+    command_.add_option(name, value, help)->check(CLI::Range(least, most).description(""));
+  }
+  void number(const std::string& name, double least, double most, double& value, const std::string& help) override {
+    const auto keep = [=, &value](double given) {
+      if (!(given >= least && given <= most)) {
+        throw UsageError(format("{} must be a number from {} to {}, got {}", name, least, most, given));
+      }
+      value = given;
+    };
+    command_.add_option_function<double>(name, keep, help);
+  }
+  void toggle(const std::string& name, bool& value, const std::string& help) override {
+    command_.add_flag(name, value, help);
+  }
+
+ private:
+  CLI::App& command_;
+};
+
+void add_tool(CLI::App& app, const std::shared_ptr<Tool>& tool, Arguments& arguments, SessionWords& words) {
+  const Tool::Description about = tool->describe();
+  CLI::App& command =
+      (about.runs_model ? add_model_command : add_command)(app, about.name, about.help, arguments, words);
+  if (about.runs_model) {
+    add_input_flags(command, arguments);
+    add_shape_flag(command, arguments);
+  }
+  ToolFlags flags(command);
+  tool->declare(flags);
+  command.callback([tool, &arguments] { arguments.tool = tool; });
+}
+
+std::string command_names(CLI::App& app) {
+  std::vector<std::string> names;
+  for (const CLI::App* command : app.get_subcommands(nullptr)) names.push_back(command->get_name());
+  const std::string last = names.back();
+  names.pop_back();
+  return format("{} or {}", join(names, ", "), last);
 }
 
 }  // namespace
@@ -163,6 +224,10 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
   add_input_flags(bench, arguments);
   add_bench_flags(bench, arguments);
 
+  Tools tools;
+  register_all_tools(tools);
+  for (const std::shared_ptr<Tool>& tool : tools) add_tool(app, tool, arguments, session);
+
   std::string cache_action = "list";
   CLI::App& cache = add_command(app, "cache", "List or clear the cache of compiled models", arguments, session);
   cache.add_option("action", cache_action, "list by default")->check(CLI::IsMember({"list", "clear"}));
@@ -192,8 +257,10 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
     arguments.command = Command::Bench;
   } else if (cache.parsed()) {
     arguments.command = cache_action == "clear" ? Command::ClearCache : Command::ListCache;
+  } else if (arguments.tool) {
+    arguments.command = Command::Tool;
   } else {
-    throw UsageError("expected a command: info, run, optimize, convert, quantize, bench or cache; see --help");
+    throw UsageError(format("expected a command: {}; see --help", command_names(app)));
   }
 }
 

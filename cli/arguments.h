@@ -10,7 +10,9 @@
 
 namespace tenspeed::cli {
 
-enum class Command { Help, Version, Info, Run, Optimize, Convert, Quantize, Bench, ListCache, ClearCache };
+enum class Command { Help, Version, Info, Run, Optimize, Convert, Quantize, Bench, ListCache, ClearCache, Tool };
+
+class Tool;
 
 struct QuantizeArguments {
   std::optional<std::string> output;
@@ -26,6 +28,7 @@ struct QuantizeArguments {
 
 struct Arguments {
   Command command = Command::Help;
+  std::shared_ptr<Tool> tool;
   std::string help;
   std::string format = "auto";
   std::string model;

@@ -10,6 +10,7 @@ namespace tenspeed::cli {
 struct Answer {
   std::string json;
   std::string text = {};  ///< for people; where it is empty they get the JSON
+  int status = 0;         ///< to exit with
 };
 
 Answer info(const Arguments& arguments);

@@ -8,6 +8,7 @@
 #include "json_output.h"
 #include "table.h"
 #include "tenspeed/session.h"
+#include "tool.h"
 
 namespace tenspeed::cli {
 namespace {
@@ -46,6 +47,8 @@ Answer answer(const Arguments& arguments) {
       return list_cache(arguments);
     case Command::ClearCache:
       return clear_cache(arguments);
+    case Command::Tool:
+      return arguments.tool->run(arguments);
     case Command::Help:
       break;
   }
@@ -78,7 +81,7 @@ int execute(int count, const char* const* words) {
     parse_arguments(count, words, arguments);
     const Answer result = answer(arguments);
     if (wants_text(arguments) && !result.text.empty() ? print(result.text) : print(result.json) && print("\n"))
-      return 0;
+      return result.status;
     log_error(arguments, "cannot write to stdout");
     return kFailure;
   } catch (const UsageError& error) {

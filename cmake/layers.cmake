@@ -18,25 +18,25 @@ function(tenspeed_layer name)
   target_link_libraries(tenspeed_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE})
 endfunction()
 
-# Generates register_all_operators, which calls register_NAME for each NAME.cpp of the operator folders.
-function(tenspeed_register_operators target)
-  list(TRANSFORM ARGN PREPEND ${PROJECT_SOURCE_DIR}/src/ops/ OUTPUT_VARIABLE patterns)
-  list(TRANSFORM patterns APPEND /*.cpp)
+# Adds to the target `void FUNCTION(TYPE&)`, which calls `register_NAME(TYPE&)` for each NAME.cpp of the folders.
+function(tenspeed_register_all target function)
+  cmake_parse_arguments(ARG "" "HEADER;NAMESPACE;TYPE" "FOLDERS" ${ARGN})
+  list(TRANSFORM ARG_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
   file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   foreach(source ${sources})
     get_filename_component(name ${source} NAME_WE)
-    string(APPEND declarations "void register_${name}(OpRegistry& ops);\n")
-    string(APPEND calls "  register_${name}(ops);\n")
+    string(APPEND declarations "void register_${name}(${ARG_TYPE}& all);\n")
+    string(APPEND calls "  register_${name}(all);\n")
   endforeach()
-  set(generated ${CMAKE_CURRENT_BINARY_DIR}/register_all_operators.cpp)
-  file(CONFIGURE OUTPUT ${generated} CONTENT [[
-namespace tenspeed {
-class OpRegistry;
+  set(generated ${CMAKE_CURRENT_BINARY_DIR}/${function}.cpp)
+  file(CONFIGURE OUTPUT ${generated} CONTENT [=[
+#include "@ARG_HEADER@"
+namespace @ARG_NAMESPACE@ {
 @declarations@
-void register_all_operators(OpRegistry& ops) {
+void @function@([[maybe_unused]] @ARG_TYPE@& all) {
 @calls@}
-}  // namespace tenspeed
-]] @ONLY)
+}  // namespace @ARG_NAMESPACE@
+]=] @ONLY)
   target_sources(${target} PRIVATE ${generated})
 endfunction()
 

@@ -5,7 +5,8 @@ target_link_libraries(tenspeed_core PUBLIC deps::fmt Threads::Threads ${CMAKE_DL
 tenspeed_layer(graph USES core PRIVATE deps::xxhash)
 
 tenspeed_layer(ops USES graph)
-tenspeed_register_operators(tenspeed_ops standard ml contrib)
+tenspeed_register_all(tenspeed_ops register_all_operators HEADER ops/registry.h NAMESPACE tenspeed TYPE OpRegistry
+                      FOLDERS ops/standard ops/ml ops/contrib)
 if(TENSPEED_WITH_IMAGES)
   target_link_libraries(tenspeed_ops PRIVATE deps::stb)
   set_source_files_properties(ops/support/image.cpp PROPERTIES COMPILE_DEFINITIONS TENSPEED_WITH_IMAGES)
@@ -28,6 +29,14 @@ tenspeed_build_id(tenspeed_session core graph ops formats passes runtime cache c
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS TENSPEED_VERSION="${PROJECT_VERSION}")
 
 tenspeed_layer(quantize USES session)
+add_library(tenspeed_tools INTERFACE)
+target_link_libraries(tenspeed_tools INTERFACE tenspeed_quantize)
+foreach(tool stage diagnose)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${tool}/CMakeLists.txt)
+    add_subdirectory(${tool})
+    target_link_libraries(tenspeed_tools INTERFACE tenspeed_${tool})
+  endif()
+endforeach()
 
 if(TENSPEED_FUZZ)
   target_compile_options(tenspeed_formats PRIVATE -fsanitize-coverage=trace-cmp)

@@ -6,9 +6,12 @@ find_package(nanobind CONFIG REQUIRED)
 # The build leaves an importable package here: the native module, and links to the Python sources.
 set(package ${PROJECT_BINARY_DIR}/python/tenspeed)
 
-file(GLOB native_sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB native_sources CONFIGURE_DEPENDS *.cpp tools/*.cpp)
 nanobind_add_module(tenspeed_python STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${native_sources})
-target_link_libraries(tenspeed_python PRIVATE tenspeed_c_api tenspeed_quantize Python::NumPy)
+target_link_libraries(tenspeed_python PRIVATE tenspeed_c_api tenspeed_tools Python::NumPy)
+target_include_directories(tenspeed_python PRIVATE .)
+tenspeed_register_all(tenspeed_python register_all_tools HEADER nanobind/nanobind.h NAMESPACE tenspeed::python
+                      TYPE nanobind::module_ FOLDERS tools)
 set_target_properties(tenspeed_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package})
 if(LINUX)
   # The module exports its entry point alone, so that it cannot clash with another copy of fmt or of the engine.
@@ -19,7 +22,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
      tenspeed/py.typed tenspeed/alias/site/onnxruntime.egg-info)
 # What is left of a source that has gone would still be found, as a module or as metadata.
 file(GLOB earlier ${package}/*)
-list(FILTER earlier EXCLUDE REGEX "/_native[^/]*$")
+list(FILTER earlier EXCLUDE REGEX "/_native[^/]+$")
 if(earlier)
   file(REMOVE_RECURSE ${earlier})
 endif()

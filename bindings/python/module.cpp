@@ -1,4 +1,4 @@
-// tenspeed._native, which the Python package wraps. _native.pyi describes it.
+// tenspeed._native, which the Python package wraps. The stubs in tenspeed/_native describe it.
 
 #include "core/shared_library.h"
 #include "dlpack.h"
@@ -8,6 +8,10 @@
 #include "session_options.h"
 
 namespace tenspeed::python {
+
+/// Generated: calls register_NAME of each tools/NAME.cpp, which adds the submodule of that name.
+void register_all_tools(nb::module_& module);
+
 namespace {
 
 const char* exception_name(ErrorCode code) {
@@ -125,6 +129,7 @@ NB_MODULE(_native, module) {
   bind_run_options(module);
   bind_session(module);
   bind_quantization(module);
+  register_all_tools(module);
   module.def("available_providers", [] { return to_list(tenspeed::available_providers()); });
   module.def("array_at", array_at);
   module.def("array_from_dlpack", array_from_dlpack);

@@ -49,6 +49,8 @@ struct SessionOptions {
   std::vector<std::shared_ptr<const CustomOperator>> custom_operators;
   /// If set, gets the messages in place of stderr.
   std::function<void(int severity, const std::string& message)> on_log;
+  /// If set, hears how far the building of a GPU engine has come.
+  std::function<void(int64_t done, int64_t total)> on_progress;
 };
 
 /// One kernel's share of a run. The text lasts only as long as the callback.
@@ -66,6 +68,13 @@ struct RunOptions {
   std::atomic<bool> terminate = false;
   /// If set, is called after each step.
   std::function<void(const StepTime&)> on_step;
+
+  // For a session on a GPU. The events are cudaEvent_t, or null.
+  void* wait_event = nullptr;   ///< the GPU waits for it before it reads an input
+  void* start_event = nullptr;  ///< recorded after that wait
+  void* done_event = nullptr;   ///< recorded once the outputs are written
+  /// Lets the run return while outputs on the GPU are still being written. Tensors on the GPU must outlive the work.
+  bool asynchronous = false;
 };
 
 }  // namespace tenspeed

@@ -42,6 +42,21 @@ struct Report {
     std::string reason;  ///< why it was no hit
     std::string path;    ///< of the entry
   };
+  /// What the engine builder kept for one step.
+  struct Choice {
+    std::string node;
+    std::string kernel;
+    double seconds = 0;
+  };
+  /// All is empty unless a provider on a GPU is in use.
+  struct Gpu {
+    std::string device;     ///< its name
+    std::string precision;  ///< of float32 models: "fp32", "tf32" or "fp16"
+    std::string builder;    ///< who built the engine, if there is one
+    Cache engine_cache;
+    Cache timing_cache;
+    std::vector<Choice> choices;
+  };
 
   std::string instruction_set;
   std::string precision = "fp32";  ///< that the CPU's matrix products use
@@ -52,6 +67,7 @@ struct Report {
   std::vector<Node> nodes;
   std::vector<Copy> copies;
   Cache cache;
+  Gpu gpu;
 };
 
 /// A JSON object with the fields above as its keys.

@@ -16,10 +16,14 @@
 
 namespace tenspeed {
 
+/// Where a tensor's elements lie: a GPU's number, or this.
+constexpr int kOnHost = -1;
+
 /// A value for the input of that name. The run reads it in place, and writes to it only if it is a Fetch too.
 struct Feed {
   std::string_view name;
   Value value;
+  int device = kOnHost;
 };
 
 /// An output of that name. A tensor in `value` is written to, and must have the output's type and shape. It may share
@@ -27,6 +31,7 @@ struct Feed {
 struct Fetch {
   std::string_view name;
   Value value = {};
+  int device = kOnHost;  ///< where the tensor lies, or where a new one is to
 };
 
 /// A loaded model. Any number of threads may run it at once. Every failure is an Error, and leaves the session usable.

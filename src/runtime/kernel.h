@@ -6,11 +6,12 @@
 #include <span>
 #include <string_view>
 
-#include "runtime/device.h"
 #include "runtime/layout.h"
 #include "tenspeed/value.h"
 
 namespace tenspeed {
+
+class Stream;
 
 /// An input or output of a step, as the planner knows it.
 struct Operand {
@@ -18,6 +19,7 @@ struct Operand {
   Shape shape;
   Strides strides;                ///< valid in `Kernel::prepare`
   const Tensor* known = nullptr;  ///< its elements, where they are known when planning, as shape inputs always are
+  bool moves = false;  ///< it lies outside the arena, so its address may differ from run to run; valid in `prepare`
 
   bool present() const { return dtype != DType::Undefined; }
   size_t rank() const { return shape.size(); }
@@ -45,6 +47,8 @@ struct Frame {
 struct Launch {
   std::function<void(const Frame&)> run;
   size_t workspace_bytes = 0;
+  /// On a device: `run` only queues work there, and the same work each time, so it may be recorded and replayed.
+  bool can_be_replayed = false;
 };
 
 /// A provider's code for one node, with whatever it made of the node's constants. Immutable, and shared between runs.

@@ -12,6 +12,7 @@ namespace tenspeed {
 
 class BodyWork;
 class ControlFlow;
+class Device;
 struct Program;
 
 using SlotId = int32_t;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "runtime/device.h"
 #include "runtime/kernel.h"
 
 namespace tenspeed {

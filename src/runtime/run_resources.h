@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "runtime/device.h"
 #include "runtime/plan.h"
 #include "runtime/step_facts.h"
 #include "tenspeed/options.h"

@@ -1,5 +1,7 @@
 #include "runtime/transfer.h"
 
+#include "runtime/device.h"
+
 namespace tenspeed {
 namespace {
 
