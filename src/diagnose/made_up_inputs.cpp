@@ -1,27 +1,12 @@
-#include <charconv>
-#include <map>
+#include "diagnose/made_up_inputs.h"
 
 #include "core/check.h"
 #include "core/convert.h"
-#include "feeds.h"
 
-namespace tenspeed::cli {
+namespace tenspeed::diagnose {
 namespace {
 
 using SizesByName = std::map<std::string, int64_t>;
-
-Shape parse_shape(std::string_view text) {
-  Shape shape;
-  for (size_t start = 0; !text.empty() && start <= text.size();) {
-    const std::string_view digits = text.substr(start, text.find('x', start) - start);
-    int64_t size = -1;
-    const bool is_whole = std::from_chars(digits.begin(), digits.end(), size).ptr == digits.end();
-    require(is_whole && size >= 0, "a shape must be like 1x3x224x224, got '{}'", text);
-    shape.push_back(size);
-    start += digits.size() + 1;
-  }
-  return shape;
-}
 
 // What one input's shape says of a named dimension holds for the others too.
 void learn_sizes(const DeclaredType& type, const Shape& shape, SizesByName& sizes) {
@@ -68,27 +53,36 @@ Tensor make_up_tensor(const Port& input, const Shape& shape) {
 
 }  // namespace
 
-void make_up_feeds(const Session& session, const std::vector<std::string>& shapes, std::vector<Feed>& feeds) {
-  for (const std::string& word : shapes) {
-    const auto [input, text] = split_assignment(session, word);
-    require(input->type.kind == DeclaredType::Kind::Tensor, "input '{}' is {}, not a tensor", input->name, input->type);
-    for (const Feed& feed : feeds) require(feed.name != input->name, "input '{}' is given twice", input->name);
-    feeds.push_back({input->name, make_up_tensor(*input, parse_shape(text))});
+Inputs make_up_inputs(const std::vector<Port>& required, const std::vector<Port>& overridable, Inputs given,
+                      const InputShapes& shapes, const Graph* /*graph*/) {
+  for (const std::vector<Port>* ports : {&required, &overridable}) {
+    for (const Port& input : *ports) {
+      const auto shape = shapes.find(input.name);
+      if (shape == shapes.end()) continue;
+      require(input.type.kind == DeclaredType::Kind::Tensor, "input '{}' is {}, not a tensor", input.name, input.type);
+      require(!given.contains(input.name), "input '{}' is given twice", input.name);
+      given.emplace(input.name, make_up_tensor(input, shape->second));
+    }
   }
-  std::map<std::string_view, Value> given;
-  for (const Feed& feed : feeds) given.emplace(feed.name, feed.value);
   SizesByName sizes;
-  for (const Port& input : session.inputs()) {
+  for (const Port& input : required) {
     const auto found = given.find(input.name);
     if (found != given.end() && found->second.is_tensor())
       learn_sizes(input.type, found->second.tensor().shape(), sizes);
   }
-  for (const Port& input : session.inputs()) {
+  for (const Port& input : required) {
     if (given.contains(input.name) || input.type.kind == DeclaredType::Kind::Optional) continue;
     require(input.type.kind == DeclaredType::Kind::Tensor, "input '{}' is {}, which cannot be made up; give --input",
             input.name, input.type);
-    feeds.push_back({input.name, make_up_tensor(input, make_up_shape(input, sizes))});
+    given.emplace(input.name, make_up_tensor(input, make_up_shape(input, sizes)));
   }
+  return given;
 }
 
-}  // namespace tenspeed::cli
+std::vector<Feed> as_feeds(const Inputs& inputs) {
+  std::vector<Feed> feeds;
+  for (const auto& [name, value] : inputs) feeds.push_back({name, value});
+  return feeds;
+}
+
+}  // namespace tenspeed::diagnose

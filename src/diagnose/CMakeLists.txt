@@ -1,0 +1,5 @@
+tenspeed_layer(diagnose USES quantize PRIVATE deps::json)
+if(TARGET tenspeed_stage)
+  target_link_libraries(tenspeed_diagnose PUBLIC tenspeed_stage)
+endif()
+include(explain/assets.cmake OPTIONAL)
