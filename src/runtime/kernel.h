@@ -13,13 +13,18 @@ namespace tenspeed {
 
 class Stream;
 
+/// Every buffer on a device starts at a multiple of this, the widest load.
+constexpr size_t kDeviceAlignment = 16;
+
 /// An input or output of a step, as the planner knows it.
 struct Operand {
   DType dtype = DType::Undefined;  ///< Undefined if omitted
   Shape shape;
   Strides strides;                ///< valid in `Kernel::prepare`
   const Tensor* known = nullptr;  ///< its elements, where they are known when planning, as shape inputs always are
-  bool moves = false;  ///< it lies outside the arena, so its address may differ from run to run; valid in `prepare`
+  // On a device, and valid in `prepare`.
+  bool moves = false;     ///< it lies outside the arena, so its address may differ from run to run
+  uint8_t alignment = 1;  ///< of its first element, in bytes; at most kDeviceAlignment
 
   bool present() const { return dtype != DType::Undefined; }
   size_t rank() const { return shape.size(); }
