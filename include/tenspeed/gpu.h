@@ -18,6 +18,9 @@ Tensor allocate(int device, DType dtype, const Shape& shape);
 /// Between any two memories. Returns once the bytes have arrived. It waits for the default stream, and for no other.
 void copy(void* target, int target_device, const void* source, int source_device, size_t bytes);
 
+/// Waits for all work on that GPU, whoever queued it.
+void synchronize(int device);
+
 /// Owns a cudaStream_t that does not wait for the default stream. Copies share it.
 class Stream {
  public:

@@ -34,7 +34,7 @@ void note_uses(const Step& step, size_t position, std::vector<Slot>& slots) {
 /// Builds one Program.
 class ProgramBuilder {
  public:
-  explicit ProgramBuilder(Compiler& compiler) : compiler_(compiler) {}
+  ProgramBuilder(Compiler& compiler, bool open_borders) : compiler_(compiler), open_borders_(open_borders) {}
 
   Program build(const Graph& graph, const std::vector<bool>& from_shapes) {
     Scope scope{program_.steps, true};
@@ -44,7 +44,11 @@ class ProgramBuilder {
       program_.inputs.push_back(define(scope, input, kHost));
     }
     add_nodes(scope, graph);
-    for (const Edge* output : graph.outputs()) program_.outputs.push_back(slot_in(scope, output, kHost));
+    for (const Edge* output : graph.outputs()) {
+      const bool stays = open_borders_ && !output->constant();
+      program_.outputs.push_back(
+          slot_in(scope, output, stays ? program_.slots[scope.slots.at(output).front()].memory : kHost));
+    }
     for (size_t i = 0; i < program_.steps.size(); ++i) note_uses(program_.steps[i], i, program_.slots);
     for (const SlotId id : program_.outputs) {
       program_.slots[id].is_output = true;
@@ -98,18 +102,31 @@ class ProgramBuilder {
       step.operation.type = "Copy";
       step.kernel = source == kHost ? upload_kernel() : download_kernel();
       const std::vector<std::string_view>& names = compiler_.memory_names_;
-      if (scope.reported)
+      // A few sizes travel as a kernel's arguments.
+      const bool is_immediate = source == kHost && program_.slots[from].from_shapes && is_small(&edge);
+      if (scope.reported && !is_immediate)
         compiler_.report_.copies.push_back({edge.name, std::string(names[source]), std::string(names[target])});
     }
     step.index = scope.steps.size();
     scope.steps.push_back(std::move(step));
   }
 
+  SlotId device_input(size_t input, MemoryId memory) {
+    const auto [entry, is_new] = device_inputs_.try_emplace({input, memory});
+    if (is_new) program_.device_inputs.push_back({input, entry->second = add_slot({.memory = memory})});
+    return entry->second;
+  }
+
   SlotId slot_in(Scope& scope, const Edge* edge, MemoryId memory) {
     if (edge->constant()) return constant_slot(edge->constant(), memory, true);
     for (const SlotId id : scope.slots.at(edge)) {
-      if (program_.slots[id].memory == memory) return id;
+      if (program_.slots[id].memory != memory) continue;
+      program_.slots[id].is_read = true;
+      return id;
     }
+    // The inputs have the first slots.
+    const auto origin = static_cast<size_t>(scope.slots.at(edge).front());
+    if (open_borders_ && origin < program_.inputs.size()) return device_input(origin, memory);
     const SlotId from = memory == kHost ? scope.slots.at(edge).front() : slot_in(scope, edge, kHost);
     const SlotId to = define(scope, edge, memory);
     add_move(scope, *edge, from, to);
@@ -225,7 +242,9 @@ class ProgramBuilder {
   }
 
   Compiler& compiler_;
+  bool open_borders_;
   Program program_;
+  std::map<std::pair<size_t, MemoryId>, SlotId> device_inputs_;
   std::map<std::tuple<const Constant*, MemoryId, bool>, SlotId> constant_slots_;
 };
 
@@ -243,8 +262,10 @@ Compiler::Compiler(std::vector<Provider*> providers, bool strict, Report& report
 }
 
 Program Compiler::compile(const Graph& graph, const std::vector<bool>& from_shapes) {
-  return ProgramBuilder(*this).build(graph, from_shapes);
+  return ProgramBuilder(*this, false).build(graph, from_shapes);
 }
+
+Program Compiler::compile_with_open_borders(const Graph& graph) { return ProgramBuilder(*this, true).build(graph, {}); }
 
 std::shared_ptr<const Value> Compiler::elements_of(const ConstantPtr& constant, MemoryId memory) {
   std::shared_ptr<const Value>& value = constants_[{constant, memory}];
@@ -252,7 +273,9 @@ std::shared_ptr<const Value> Compiler::elements_of(const ConstantPtr& constant, 
   if (memory == kHost) return value = std::make_shared<const Value>(constant->tensor());
   Device& device = *memories_[memory].device;
   const std::shared_ptr<void> block = device.allocate(constant->byte_size());
-  const std::unique_ptr<Stream> stream = device.create_stream();
+  upload_streams_.resize(memories_.size());
+  std::unique_ptr<Stream>& stream = upload_streams_[memory];
+  if (!stream) stream = device.create_stream();
   stream->upload(block.get(), constant->bytes(), constant->byte_size());
   stream->synchronize();
   constant->done_reading();

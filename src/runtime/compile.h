@@ -18,6 +18,8 @@ class Compiler {
 
   /// The graph's types must be inferred. `from_shapes` marks the inputs that are computed from shapes alone.
   Program compile(const Graph& graph, const std::vector<bool>& from_shapes = {});
+  /// The same with no copies at its borders: each input is wanted, and each output is left, where the steps use it.
+  Program compile_with_open_borders(const Graph& graph);
 
   const std::vector<Memory>& memories() const { return memories_; }
 
@@ -31,6 +33,7 @@ class Compiler {
   std::vector<MemoryId> memory_of_provider_;
   std::vector<Memory> memories_;
   std::vector<std::string_view> memory_names_;
+  std::vector<std::unique_ptr<Stream>> upload_streams_;  // by memory, once needed
   bool strict_;
   Report& report_;
   std::map<std::pair<ConstantPtr, MemoryId>, std::shared_ptr<const Value>> constants_;

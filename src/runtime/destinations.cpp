@@ -49,10 +49,15 @@ bool updates(const Plan& plan, const Plan::Call& call, BufferId input, BufferId 
 void Destinations::add(SlotId output, const Tensor& tensor, std::span<const Value> slots) {
   Entry entry{output, &tensor};
   entry.is_usable = address_of(tensor) % std::min(size_of(tensor.dtype()), sizeof(double)) == 0;
-  for (const SlotId input : program_.inputs) {
-    if (!overlap(slots[input], tensor)) continue;
+  const auto compare_with = [&](SlotId input) {
+    if (!overlap(slots[input], tensor)) return;
     entry.is_usable &= entry.input == kNoSlot && is_same_tensor(slots[input], tensor);
     entry.input = input;
+  };
+  if (program_.slots[output].memory == kHost) {
+    std::ranges::for_each(program_.inputs, compare_with);
+  } else {
+    std::ranges::for_each(program_.device_inputs, compare_with, &Program::DeviceInput::slot);
   }
   for (Entry& other : entries_) {
     if (overlap(*other.tensor, tensor)) other.is_usable = entry.is_usable = false;
@@ -86,7 +91,8 @@ void Destinations::find_lifetimes(const Plan& plan) {
       lifetimes_[id].last = &call;
     }
   }
-  input_buffers_.assign(std::ranges::max(program_.inputs) + 1, kNone);
+  const std::vector<Program::DeviceInput>& on_devices = program_.device_inputs;
+  input_buffers_.assign((on_devices.empty() ? std::ranges::max(program_.inputs) : on_devices.back().slot) + 1, kNone);
   for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
     const Buffer& buffer = plan.buffers[id];
     if (buffer.kind == Buffer::Kind::Slot && buffer.slot < std::ssize(input_buffers_)) input_buffers_[buffer.slot] = id;
@@ -100,8 +106,8 @@ bool Destinations::may_overwrite(const Plan& plan, SlotId input, BufferId result
   const Plan::Call* reader = buffer == kNone ? nullptr : lifetimes_[buffer].last;
   const Plan::Call* writer = lifetimes_[result].first;
   if (reader == nullptr || writer == nullptr) return true;
-  // A device may read later than its call was made.
-  if (reader->memory != kHost) return false;
+  // A device may read later than its call was made, and runs calls side by side that seem to share nothing.
+  if (reader->memory != kHost && lifetimes_[buffer].first != writer) return false;
   return reader < writer || (reader == writer && updates(plan, *writer, buffer, result));
 }
 

@@ -54,6 +54,7 @@ void Executor::run() {
 
 void Executor::finish() {
   for (const SlotId slot : program_.inputs) slots_[slot] = {};
+  for (const Program::DeviceInput& input : program_.device_inputs) slots_[input.slot] = {};
   for (const SlotId slot : program_.outputs) slots_[slot] = {};
   destinations_.clear();
 }
@@ -83,6 +84,7 @@ Executor::ReadyPlan* Executor::plan_from(size_t position) {
     if (observed) facts = facts_of(resources_.plan_scratch.schedule, program_);
     if (plans.size() < kMostPlans) plans.emplace_back();
     found = plans.end() - 1;
+    found->replays = {};
     found->bases.resize(plan->buffers.size());
     found->pointers.resize(plan->addresses.size());
     found->plan = std::move(plan);
@@ -148,16 +150,21 @@ void Executor::run_plan(ReadyPlan& ready) {
   const Plan& plan = *ready.plan;
   locate_buffers(ready);
   void* const* pointers = ready.pointers.data();
-  for (const Plan::Call& call : plan.calls) {
+  const bool replays = plan.arena_bytes.size() > 1 && !resources_.is_observed();
+  if (replays) ready.replays.begin_run(plan, ready.pointers, resources_);
+  for (size_t i = 0; i < plan.calls.size(); ++i) {
+    if (const size_t queued = replays ? ready.replays.run_from(i) : 0; queued > 0) {
+      i += queued - 1;
+      continue;
+    }
+    const Plan::Call& call = plan.calls[i];
     const Frame frame{pointers + call.first_input, pointers + call.first_output, pointers[call.workspace],
                       resources_.stream(call.memory)};
     set_buffers_accessible(plan, call, ready.bases, true);
     run_step(
-        *call.step, call.kernel, [&] { call.run(frame); }, [&] { return ready.facts[&call - plan.calls.data()]; });
+        *call.step, call.kernel, [&] { call.run(frame); }, [&] { return ready.facts[i]; });
     set_buffers_accessible(plan, call, ready.bases, false);
   }
-  // Queued work may still use memory that is about to be released, or that the next plan moves.
-  resources_.synchronize();
   for (const Plan::Result& result : plan.results) {
     const std::shared_ptr<void>& memory = result_memory_[result.buffer];
     slots_[result.slot] =

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/destinations.h"
+#include "runtime/replays.h"
 #include "runtime/run_resources.h"
 
 namespace tenspeed {
@@ -19,6 +20,7 @@ class Executor {
 
   size_t input_count() const { return program_.inputs.size(); }
   void set_input(size_t i, Value value) { slots_[program_.inputs[i]] = std::move(value); }
+  void set_device_input(const Program::DeviceInput& input, Tensor tensor) { slots_[input.slot] = std::move(tensor); }
   /// Once the inputs are set: offers memory for an output, which `output` may then lie in. It must last until `finish`.
   void offer_destination(size_t i, const Tensor& tensor) { destinations_.add(program_.outputs[i], tensor, slots_); }
   void run();
@@ -38,6 +40,7 @@ class Executor {
     std::vector<std::byte*> bases;    // of each buffer
     std::vector<void*> pointers;      // for each address
     std::vector<StepFactsPtr> facts;  // for each call, if it was planned in a run that is observed
+    Replays replays;
   };
 
   const Value& value_of(SlotId slot) const;

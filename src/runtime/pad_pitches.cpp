@@ -27,6 +27,7 @@ void pad_pitches(Schedule& schedule) {
     PlannedTensor& tensor = schedule.tensors[id];
     Buffer& buffer = schedule.buffers[tensor.buffer];
     if (buffer.kind != Buffer::Kind::Arena || buffer.has_views || buffer.parent != kNone) continue;
+    if (buffer.memory != kHost) continue;
     if (tensor.operand.rank() < 2 || tensor.converted != kNone || task.concat_axis) continue;
     // Only where the writer and every reader take the pitch as it comes.
     if (tensor.relied_on == 1U << static_cast<int>(Layout::Rows)) pad(tensor, tensor.operand.rank() - 1, buffer);

@@ -1,5 +1,6 @@
 #include "runtime/plan.h"
 
+#include <bit>
 #include <cstring>
 
 #include "core/check.h"
@@ -8,9 +9,22 @@
 namespace tenspeed {
 namespace {
 
-void gather_operands(const Schedule& schedule, std::span<const TensorId> ids, std::vector<Operand>& operands) {
+void describe_address(const Schedule& schedule, const PlannedTensor& tensor, Operand& operand) {
+  uint64_t offset = tensor.offset * size_of(operand.dtype);
+  const Buffer* buffer = &schedule.buffers[tensor.buffer];
+  for (; buffer->parent != kNone; buffer = &schedule.buffers[buffer->parent]) offset += buffer->offset;
+  operand.moves = buffer->kind == Buffer::Kind::Slot || buffer->kind == Buffer::Kind::Result;
+  operand.alignment = uint8_t{1} << std::countr_zero(offset | kDeviceAlignment);
+}
+
+void gather_operands(const Schedule& schedule, const Task& task, std::span<const TensorId> ids,
+                     std::vector<Operand>& operands) {
   operands.resize(ids.size());
-  for (size_t i = 0; i < ids.size(); ++i) operands[i] = ids[i] == kNone ? Operand() : schedule.tensors[ids[i]].operand;
+  for (size_t i = 0; i < ids.size(); ++i) {
+    operands[i] = ids[i] == kNone ? Operand() : schedule.tensors[ids[i]].operand;
+    if (task.memory == kHost || ids[i] == kNone || schedule.tensors[ids[i]].buffer == kNone) continue;
+    describe_address(schedule, schedule.tensors[ids[i]], operands[i]);
+  }
 }
 
 void prepare_calls(Schedule& schedule, int threads, Plan& plan) {
@@ -30,8 +44,8 @@ void prepare_calls(Schedule& schedule, int threads, Plan& plan) {
   plan.addresses.reserve(address_count);
   plan.calls.reserve(schedule.tasks.size());
   for (Task& task : schedule.tasks) {
-    gather_operands(schedule, task.inputs, inputs);
-    gather_operands(schedule, task.outputs, outputs);
+    gather_operands(schedule, task, task.inputs, inputs);
+    gather_operands(schedule, task, task.outputs, outputs);
     Launch launch;
     try {
       launch = task.kernel->prepare(inputs, outputs, threads);
@@ -46,8 +60,8 @@ void prepare_calls(Schedule& schedule, int threads, Plan& plan) {
     const size_t first_output = add_addresses(task.inputs);
     const size_t workspace = add_addresses(task.outputs);
     plan.addresses.push_back({task.workspace});
-    plan.calls.push_back(
-        {task.step, task.kernel, task.memory, std::move(launch.run), first_input, first_output, workspace});
+    plan.calls.push_back({task.step, task.kernel, task.memory, std::move(launch.run), first_input, first_output,
+                          workspace, launch.can_be_replayed});
   }
 }
 

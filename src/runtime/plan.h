@@ -38,6 +38,7 @@ struct Plan {
     size_t first_input;
     size_t first_output;
     size_t workspace;
+    bool can_be_replayed;
   };
   /// A value that later steps or the caller need. It is dense.
   struct Result {

@@ -37,6 +37,8 @@ struct Slot {
   /// Computed from shapes and constants alone, so plans may be specialised to its elements.
   bool from_shapes = false;
   bool is_output = false;
+  /// Whether anything needs its elements, and not only its shape.
+  bool is_read = false;
   /// The last top-level step that needs it.
   size_t last_use = 0;
   std::shared_ptr<const Value> constant;
@@ -68,10 +70,17 @@ std::string to_string(const Step& step);
 
 /// A compiled graph. It needs no input shape, is immutable, and refers to neither the graph nor the model file.
 struct Program {
+  /// An input that a device reads. The caller puts it there.
+  struct DeviceInput {
+    size_t input;
+    SlotId slot;
+  };
+
   std::vector<Slot> slots;
   std::vector<Step> steps;
-  std::vector<SlotId> inputs;   ///< on the host
-  std::vector<SlotId> outputs;  ///< on the host
+  std::vector<SlotId> inputs;  ///< on the host
+  std::vector<DeviceInput> device_inputs;
+  std::vector<SlotId> outputs;  ///< on the host, unless it was compiled with open borders
 };
 
 }  // namespace tenspeed

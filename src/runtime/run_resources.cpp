@@ -26,11 +26,14 @@ std::shared_ptr<void> handle_to(const std::shared_ptr<void>& block) {
 
 RunResources::RunResources(const PlanOptions& plan_options)
     : plan_options_(plan_options), memories_(plan_options.memories.size()) {
-  for (size_t i = 0; i < memories_.size(); ++i) {
-    if (Device* device = plan_options.memories[i].device) memories_[i].stream = device->create_stream();
-  }
   constexpr size_t kUsualLargeOutputs = 8;
   for (std::vector<Block>& blocks : outputs_) blocks.reserve(kUsualLargeOutputs);
+}
+
+Stream* RunResources::device_stream(MemoryId memory) {
+  std::unique_ptr<Stream>& stream = memories_[memory].stream;
+  if (!stream) stream = plan_options_.memories[memory].device->create_stream();
+  return stream.get();
 }
 
 void RunResources::synchronize() const {
@@ -42,8 +45,8 @@ void RunResources::synchronize() const {
 std::byte* RunResources::arena(MemoryId memory, size_t bytes) {
   Block& arena = memories_[memory].arena;
   if (bytes > arena.bytes) {
-    // Room to spare, as a decoder needs a little more for each token.
-    const size_t size = arena.bytes == 0 ? bytes : bytes + bytes / 4;
+    // Room to spare, as a decoder needs a little more for each token. A device has its own strategy.
+    const size_t size = arena.bytes == 0 || memory != kHost ? bytes : bytes + bytes / 4;
     arena = {};
     arena = {memory == kHost ? allocate_pages(size) : allocate(memory, size), size};
     if (memory == kHost) set_accessible(arena.data.get(), size, false);
@@ -51,8 +54,8 @@ std::byte* RunResources::arena(MemoryId memory, size_t bytes) {
   return static_cast<std::byte*>(arena.data.get());
 }
 
-std::shared_ptr<void> RunResources::allocate(MemoryId memory, size_t bytes) const {
-  return memory == kHost ? tenspeed::allocate(bytes) : plan_options_.memories[memory].device->allocate(bytes);
+std::shared_ptr<void> RunResources::allocate(MemoryId memory, size_t bytes) {
+  return memory == kHost ? tenspeed::allocate(bytes) : stream(memory)->allocate(bytes);
 }
 
 std::shared_ptr<void> RunResources::allocate_output(MemoryId memory, size_t bytes) {

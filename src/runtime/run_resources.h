@@ -18,7 +18,8 @@ class RunResources {
   explicit RunResources(const PlanOptions& plan_options);
 
   const PlanOptions& plan_options() const { return plan_options_; }
-  Stream* stream(MemoryId memory) const { return memories_[memory].stream.get(); }
+  /// Null for the host.
+  Stream* stream(MemoryId memory) { return memory == kHost ? nullptr : device_stream(memory); }
   /// Waits for every device.
   void synchronize() const;
 
@@ -53,12 +54,13 @@ class RunResources {
     size_t bytes = 0;
   };
   struct PerMemory {
+    std::unique_ptr<Stream> stream;  // outlives the blocks
     Block arena;
     std::vector<Block> lent;  // the least recently used first
-    std::unique_ptr<Stream> stream;
   };
 
-  std::shared_ptr<void> allocate(MemoryId memory, size_t bytes) const;
+  Stream* device_stream(MemoryId memory);
+  std::shared_ptr<void> allocate(MemoryId memory, size_t bytes);
 
   const PlanOptions& plan_options_;
   std::array<std::vector<Block>, 3> outputs_;  // of this run and the two before it

@@ -20,6 +20,10 @@ class Transfer final : public Kernel {
 
   Launch prepare(Inputs inputs, Outputs /*outputs*/, int /*threads*/) const override {
     const size_t bytes = inputs[0].size() * size_of(inputs[0].dtype);
+    if (inputs[0].known != nullptr && bytes <= Stream::kMostWrittenBytes) {
+      return {.run = [bytes](const Frame& frame) { frame.stream->write(frame.outputs[0], frame.inputs[0], bytes); },
+              .can_be_replayed = true};
+    }
     return {[this, bytes](const Frame& frame) { (frame.stream->*move_)(frame.outputs[0], frame.inputs[0], bytes); }};
   }
 

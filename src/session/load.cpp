@@ -51,16 +51,17 @@ std::vector<Port> outputs_as_inferred(const Model& model) {
 /// One attempt at loading.
 class Loader {
  public:
-  Loader(const ModelSource& source, const SessionOptions& options)
+  Loader(const ModelSource& source, const SessionOptions& options, const LoadPurpose& purpose)
       : source_(source),
         options_(options),
+        open_borders_(purpose.open_borders),
         config_(parse_config(options.config)),
         logger_(options.log_severity, options.on_log) {
     loaded_.flushes_denormals = config_.flushes_denormals;
     Report& report = loaded_.report;
     report.threads = thread_count(options.threads);
     const cpu::ProviderOptions cpu_options{config_.plain_kernels, config_.isa, report.threads, config_.precision};
-    loaded_.providers = create_providers(options.providers, cpu_options, config_.strict, report);
+    loaded_.providers = create_providers(options, purpose.engine_failure, cpu_options, config_.strict, report);
   }
 
   /// All but the model that the optimised graph and the packed weights depend on.
@@ -113,6 +114,7 @@ class Loader {
   }
 
  private:
+  Provider& first_provider() { return *loaded_.providers.front(); }
   cpu::WeightStore& cpu_weights() { return static_cast<cpu::CpuProvider&>(*loaded_.providers.back()).weights(); }
 
   void describe(const Model& model) {
@@ -140,8 +142,13 @@ class Loader {
       run_passes(model, std::min(options_.level, OptimizationLevel::Basic));
       write_ort(model, path);
     }
+    const bool may_fuse = options_.level >= OptimizationLevel::Extended;
+    if (may_fuse && path.empty()) {
+      std::ranges::move(first_provider().before_passes(*model.graph), std::back_inserter(config_.disabled_passes));
+    }
     run_passes(model, options_.level);
     if (!path.empty() && !saves_ort) write_onnx(model, path);
+    first_provider().after_passes(*model.graph, may_fuse);
     return model;
   }
 
@@ -158,9 +165,10 @@ class Loader {
     loaded_.outputs = outputs_as_inferred(model);
     std::vector<Provider*> cascade;
     for (const std::unique_ptr<Provider>& provider : loaded_.providers) cascade.push_back(provider.get());
+    first_provider().begin_compiling(*model.graph);
     const CopyingThreads copying(loaded_.report.threads);
     Compiler compiler(cascade, config_.strict, loaded_.report);
-    loaded_.program = compiler.compile(*model.graph);
+    loaded_.program = open_borders_ ? compiler.compile_with_open_borders(*model.graph) : compiler.compile(*model.graph);
     loaded_.plan_options = {compiler.memories(), loaded_.report.threads, options_.level >= OptimizationLevel::Layout};
   }
 
@@ -168,6 +176,7 @@ class Loader {
     for (const std::unique_ptr<Provider>& provider : loaded_.providers) provider->finish_compiling();
     Report& report = loaded_.report;
     report.cache = std::move(outcome);
+    first_provider().describe(report);
     for (const Report::Provider& provider : report.providers) {
       if (!provider.reason.empty())
         logger_.log(Severity::Info, "{} is passed over: {}", provider.name, provider.reason);
@@ -181,6 +190,7 @@ class Loader {
 
   const ModelSource& source_;
   const SessionOptions& options_;
+  bool open_borders_;
   Config config_;
   Logger logger_;
   LoadedModel loaded_;
@@ -196,7 +206,7 @@ std::string why_no_cache(const SessionOptions& options) {
 
 }  // namespace
 
-LoadedModel load_model(ModelSource source, const SessionOptions& options) {
+LoadedModel load_model(ModelSource source, const SessionOptions& options, const LoadPurpose& purpose) {
   if (!options.custom_operators.empty() && !options.optimized_model_path.empty()) {
     fail(ErrorCode::NotImplemented, "the optimised model cannot be saved from a session with custom operators");
   }
@@ -204,7 +214,7 @@ LoadedModel load_model(ModelSource source, const SessionOptions& options) {
   for (const auto& [location, bytes] : options.external_files)
     source.external_data.substitute(location, {nullptr, bytes});
 
-  std::optional<Loader> loader(std::in_place, source, options);
+  std::optional<Loader> loader(std::in_place, source, options, purpose);
   const std::optional<cache::Folder> folder = cache::configured_folder(options.config);
   if (!folder) return loader->from_source({});
   if (const std::string reason = why_no_cache(options); !reason.empty()) return loader->from_source({"off", reason});
@@ -216,14 +226,14 @@ LoadedModel load_model(ModelSource source, const SessionOptions& options) {
   } catch (const Error& error) {
     // If the fault is the model's or the options', it comes up again.
     why_no_hit = format("the entry could not be used: {}", error.what());
-    loader.emplace(source, options);
+    loader.emplace(source, options, purpose);
   }
   return loader->from_source_into(cache, why_no_hit);
 }
 
 LoadedModel load_model(Model model, const SessionOptions& options) {
   const ModelSource name_only{.origin = model.origin};
-  return Loader(name_only, options).from_model(std::move(model), {});
+  return Loader(name_only, options, {}).from_model(std::move(model), {});
 }
 
 }  // namespace tenspeed

@@ -28,8 +28,15 @@ struct LoadedModel {
   PlanOptions plan_options;
 };
 
+struct LoadPurpose {
+  /// The caller moves inputs and outputs between memories. Otherwise the program takes and gives them on the host.
+  bool open_borders = false;
+  /// Why an earlier attempt could not build an engine, if there was one.
+  std::string engine_failure;
+};
+
 /// Reads, optimises and compiles the model, or compiles what the cache has of it.
-LoadedModel load_model(ModelSource source, const SessionOptions& options);
+LoadedModel load_model(ModelSource source, const SessionOptions& options, const LoadPurpose& purpose = {});
 
 /// The same for a model that a tool has made. It is never cached.
 LoadedModel load_model(Model model, const SessionOptions& options);

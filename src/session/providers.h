@@ -18,8 +18,9 @@ using ProviderFactory = std::function<std::unique_ptr<Provider>(const std::map<s
 void register_provider(const std::string& name, ProviderFactory factory);
 
 /// The providers that were asked for and work, in order, up to the CPU's, which is always last. The report gets all.
-/// With `strict`, one that is missing is an error.
-std::vector<std::unique_ptr<Provider>> create_providers(const std::vector<ProviderChoice>& choices,
+/// With `strict`, one that is missing is an error. With `engine_failure`, the engine builder is passed over for that.
+std::vector<std::unique_ptr<Provider>> create_providers(const SessionOptions& options,
+                                                        const std::string& engine_failure,
                                                         const cpu::ProviderOptions& cpu_options, bool strict,
                                                         Report& report);
 

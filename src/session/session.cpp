@@ -4,14 +4,18 @@
 #include <cstring>
 #include <optional>
 #include <unordered_map>
+#include <utility>
 
 #include "core/check.h"
 #include "core/float_mode.h"
 #include "core/process.h"
 #include "runtime/executor.h"
+#include "runtime/gpu_library.h"
+#include "session/borders.h"
 #include "session/check_feed.h"
 #include "session/config.h"
 #include "session/load.h"
+#include "session/shape_ranges.h"
 #include "session/trace.h"
 
 namespace tenspeed {
@@ -29,20 +33,36 @@ std::unique_ptr<Trace> start_trace(const SessionOptions& options) {
   return options.enable_profiling ? std::make_unique<Trace>(options.profile_file_prefix) : nullptr;
 }
 
-LoadedModel load_or_explain(const ModelSource& source, const SessionOptions& options) try {
-  return load_model(source, options);
+LoadedModel load_or_explain(const ModelSource& source, const SessionOptions& options,
+                            const std::string& engine_failure) try {
+  return load_model(source, options, {.open_borders = true, .engine_failure = engine_failure});
 } catch (...) {
   rethrow_at(source.origin);
 }
 
 /// All that one run at a time needs.
 struct Runner {
-  Runner(const Program& program, const PlanOptions& options) : resources(options), executor(program, resources, true) {}
+  Runner(const Program& program, const PlanOptions& options)
+      : resources(options), executor(program, resources, true), borders(program, executor) {}
 
   RunResources resources;
   Executor executor;
-  std::vector<const Value*> given;
+  Borders borders;
+  std::vector<const Feed*> given;
+  std::vector<Value> results;
 };
+
+/// After a failure, whose own message is the one to give.
+void wait_quietly(const RunResources& resources) try { resources.synchronize(); } catch (const Error&) {
+}
+
+bool may_do_without_engine(const SessionOptions& options) {
+  const auto first_gpu = std::ranges::find_if(options.providers, [](const ProviderChoice& choice) {
+    return choice.name == kEngineProviderName || choice.name == kCudaProviderName;
+  });
+  return first_gpu != options.providers.end() && first_gpu->name == kEngineProviderName &&
+         !parse_config(options.config).strict;
+}
 
 /// As ZipMap makes. A map gives only read access to its tensors, so those may be shared.
 bool is_sequence_of_owned_maps(const Value& value) {
@@ -86,14 +106,25 @@ void deliver(Value result, Fetch& fetch) {
 
 class Session::Impl {
  public:
-  Impl(const ModelSource& source, const SessionOptions& options)
-      : trace(start_trace(options)), model(load_or_explain(source, options)), origin_(source.origin) {
+  static std::unique_ptr<Impl> load(const ModelSource& source, const SessionOptions& options) try {
+    return std::make_unique<Impl>(source, options, "");
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::EPFail || !may_do_without_engine(options)) throw;
+    return std::make_unique<Impl>(source, options, error.what());
+  }
+
+  Impl(const ModelSource& source, const SessionOptions& options, const std::string& engine_failure)
+      : trace(start_trace(options)),
+        model(load_or_explain(source, options, engine_failure)),
+        origin_(source.origin),
+        shape_ranges_(model.providers.front()->shape_ranges()) {
     for (size_t i = 0; i < model.inputs.size(); ++i) {
       (model.defaults[i].is_none() ? inputs : overridable).push_back(model.inputs[i]);
       input_positions_.emplace(model.inputs[i].name, i);
     }
     for (size_t i = 0; i < model.outputs.size(); ++i) output_positions_.emplace(model.outputs[i].name, i);
     for (const std::unique_ptr<Provider>& provider : model.providers) provider_names.emplace_back(provider->name());
+    if (model.providers.front()->builds_engine()) build_engine();
     if (!trace) return;
     trace->add_span(source.file ? "model_loading_uri" : "model_loading_array", trace->start(), model.read_at);
     trace->add_span("session_initialization", model.read_at, Trace::Clock::now());
@@ -103,6 +134,13 @@ class Session::Impl {
                          const RunOptions* options) {
     std::vector<Value> results(names.empty() ? model.outputs.size() : names.size());
     with_runner(options, [&](Runner& runner) {
+      if (runner.borders.is_needed(feeds, {}, options)) {
+        std::vector<Fetch> fetches(results.size());
+        for (size_t i = 0; i < results.size(); ++i) fetches[i].name = names.empty() ? model.outputs[i].name : names[i];
+        run_across_borders(runner, feeds, fetches, options);
+        std::ranges::transform(fetches, results.begin(), [](Fetch& fetch) { return std::move(fetch.value); });
+        return;
+      }
       for (const std::string_view name : names) output_position(name);
       set_inputs(runner, feeds);
       runner.executor.run();
@@ -118,6 +156,7 @@ class Session::Impl {
   void run_into(std::span<const Feed> feeds, std::span<Fetch> fetches, const RunOptions* options) {
     std::vector<Value> results(fetches.size());
     with_runner(options, [&](Runner& runner) {
+      if (runner.borders.is_needed(feeds, fetches, options)) return run_across_borders(runner, feeds, fetches, options);
       set_inputs(runner, feeds);
       for (const Fetch& fetch : fetches) {
         const size_t position = output_position(fetch.name);
@@ -135,12 +174,65 @@ class Session::Impl {
   }
 
   const std::unique_ptr<Trace> trace;
-  const LoadedModel model;
+  LoadedModel model;
   std::vector<Port> inputs;
   std::vector<Port> overridable;
   std::vector<std::string> provider_names;
 
  private:
+  /// The first run tunes, and the second reserves memory for the largest shapes.
+  void build_engine() {
+    try {
+      check_ranges(shape_ranges_, inputs);
+    } catch (...) {
+      rethrow_at(origin_);
+    }
+    for (const auto which : {&ShapeRange::usual, &ShapeRange::most}) {
+      try {
+        if (const auto feeds = trial_feeds(shape_ranges_, which, inputs)) run(*feeds, {}, nullptr);
+      } catch (const Error& error) {
+        // A model may refuse zeros. What is left is tuned in its first real run.
+        if (error.code() != ErrorCode::InvalidArgument) fail(ErrorCode::EPFail, "{}", error.what());
+      }
+      if (shape_ranges_.empty()) break;
+    }
+    model.providers.front()->describe(model.report);
+  }
+
+  void run_across_borders(Runner& runner, std::span<const Feed> feeds, std::span<Fetch> fetches,
+                          const RunOptions* options) const try {
+    Borders& borders = runner.borders;
+    SmallVector<size_t, 8> positions;
+    for (const Fetch& fetch : fetches) positions.push_back(output_position(fetch.name));
+    match_feeds(runner, feeds);
+    check_within(shape_ranges_, feeds);
+    borders.begin_run(feeds, fetches, options);
+    for (size_t i = 0; i < model.inputs.size(); ++i) {
+      const Feed* feed = runner.given[i];
+      borders.set_input(i, feed != nullptr ? feed->value : model.defaults[i], feed != nullptr ? feed->device : kOnHost);
+    }
+    for (size_t i = 0; i < fetches.size(); ++i) borders.offer_destination(positions[i], fetches[i]);
+    runner.executor.run();
+    runner.results.clear();
+    for (const size_t position : positions) runner.results.push_back(runner.executor.output(position));
+    runner.executor.finish();
+    for (size_t i = 0; i < fetches.size(); ++i) {
+      const bool is_on_host = model.program.slots[model.program.outputs[positions[i]]].memory == kHost;
+      if (!is_delivered(runner.results[i], fetches[i]) && is_on_host) make_unshared(runner, runner.results[i]);
+    }
+    for (size_t i = 0; i < fetches.size(); ++i) {
+      Value result = std::exchange(runner.results[i], {});
+      borders.crosses(positions[i], fetches[i]) ? borders.deliver(positions[i], std::move(result), fetches[i])
+                                                : deliver(std::move(result), fetches[i]);
+    }
+    borders.end_run(options);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::EPFail) throw;
+    std::vector<std::string> shapes;
+    for (const Feed& feed : feeds) shapes.push_back(format("'{}' {}", feed.name, feed.value));
+    fail(error.code(), "{}; the inputs were {}", error.what(), join(shapes, ", "));
+  }
+
   template <class Work>
   void with_runner(const RunOptions* options, const Work& work) {
     std::optional<TracedRun> traced;
@@ -156,7 +248,8 @@ class Session::Impl {
       if (traced) traced->finish();
     } catch (...) {
       if (runner) {
-        runner->resources.synchronize();
+        wait_quietly(runner->resources);
+        runner->results.clear();
         runner->executor.reset();
         put_back(std::move(runner));
       }
@@ -179,6 +272,13 @@ class Session::Impl {
   }
 
   void set_inputs(Runner& runner, std::span<const Feed> feeds) const {
+    match_feeds(runner, feeds);
+    for (size_t i = 0; i < model.inputs.size(); ++i) {
+      runner.executor.set_input(i, runner.given[i] != nullptr ? runner.given[i]->value : model.defaults[i]);
+    }
+  }
+
+  void match_feeds(Runner& runner, std::span<const Feed> feeds) const {
     runner.given.assign(model.inputs.size(), nullptr);
     for (const Feed& feed : feeds) {
       const auto found = input_positions_.find(feed.name);
@@ -187,14 +287,13 @@ class Session::Impl {
       }
       require(runner.given[found->second] == nullptr, "input '{}' is given twice", feed.name);
       check_feed(model.inputs[found->second], feed.value);
-      runner.given[found->second] = &feed.value;
+      runner.given[found->second] = &feed;
     }
     std::vector<Port> missing;
     for (size_t i = 0; i < model.inputs.size(); ++i) {
       const bool may_be_left_out =
           !model.defaults[i].is_none() || model.inputs[i].type.kind == DeclaredType::Kind::Optional;
       if (runner.given[i] == nullptr && !may_be_left_out) missing.push_back(model.inputs[i]);
-      runner.executor.set_input(i, runner.given[i] != nullptr ? *runner.given[i] : model.defaults[i]);
     }
     if (missing.empty()) return;
     fail(ErrorCode::InvalidArgument, "the feed lacks {}; the inputs are {}", list_names(missing), list_names(inputs));
@@ -207,17 +306,17 @@ class Session::Impl {
   }
 
   std::string origin_;
+  std::span<const ShapeRange> shape_ranges_;
   std::unordered_map<std::string_view, size_t> input_positions_;
   std::unordered_map<std::string_view, size_t> output_positions_;
   std::vector<std::unique_ptr<Runner>> idle_runners_;
 };
 
 Session::Session(const std::string& path, const SessionOptions& options)
-    : impl_(std::make_unique<Impl>(ModelSource::of_file(path), options)) {}
+    : impl_(Impl::load(ModelSource::of_file(path), options)) {}
 
 Session::Session(std::span<const std::byte> model, const SessionOptions& options)
-    : impl_(std::make_unique<Impl>(ModelSource::of_bytes(model, parse_config(options.config).external_data_folder),
-                                   options)) {}
+    : impl_(Impl::load(ModelSource::of_bytes(model, parse_config(options.config).external_data_folder), options)) {}
 
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;

@@ -62,7 +62,7 @@ TEST_F(Providers, ClaimedNodesRunOnTheDeviceWithCopiesAtTheBorders) {
   const Session session = open({{"First"}});
   EXPECT_THAT(session.providers(), ElementsAre("First", kCpu));
   EXPECT_THAT(places(session), ElementsAre("First", "First", kCpu, "First", "First"));
-  EXPECT_THAT(copies(session), ElementsAre("x0 to First", "Add1 to CPU", "Tanh2 to First", "y0 to CPU"));
+  EXPECT_THAT(copies(session), ElementsAre("Add1 to CPU", "Tanh2 to First"));
   const Report::Node& tanh = session.report().nodes[2];
   EXPECT_EQ(tanh.kernel, "elementwise");
   EXPECT_EQ(tanh.refusals.at(0).provider, "First");
@@ -130,7 +130,7 @@ TEST_F(Providers, ShapeArithmeticStaysOnTheHostAndCausesNoCopy) {
   model.output(model.op("Neg", {model.op("Transpose", {rows})}));
   config["tenspeed.strict"] = "1";
   const Session session = open({{"First"}}, OptimizationLevel::DisableAll);
-  EXPECT_THAT(copies(session), ElementsAre("x0 to First", "y0 to CPU"));
+  EXPECT_THAT(copies(session), ElementsAre());
   EXPECT_EQ(session.report().nodes[1].refusals.at(0).reason, "shape arithmetic stays on the host");
   expect_right_answer(session);
 }

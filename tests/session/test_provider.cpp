@@ -19,11 +19,24 @@ void* flipped(const void* address) {
   return address == nullptr ? nullptr : reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(address) ^ kUnmappedBit);
 }
 
+std::shared_ptr<void> allocate_on_device(size_t bytes) {
+  ++device_counters().allocations;
+  ++device_counters().live_blocks;
+  const std::shared_ptr<void> block = tenspeed::allocate(bytes);
+  return {flipped(block.get()), [block](void*) { --device_counters().live_blocks; }};
+}
+
 /// Holds its work back until someone waits for it, so that a missing wait shows as a wrong answer.
 class TestStream final : public Stream {
  public:
   void enqueue(std::function<void()> work) { queue_.push_back(std::move(work)); }
 
+  std::shared_ptr<void> allocate(size_t bytes) override {
+    for (const auto& [size, block] : blocks_) {
+      if (size == bytes && block.use_count() == 1) return block;
+    }
+    return blocks_.emplace_back(bytes, allocate_on_device(bytes)).second;
+  }
   void upload(void* device, const void* host, size_t bytes) override {
     ++device_counters().uploads;
     enqueue([=, staged = std::string(static_cast<const char*>(host), bytes)] {
@@ -48,6 +61,7 @@ class TestStream final : public Stream {
 
  private:
   std::vector<std::function<void()>> queue_;
+  std::vector<std::pair<size_t, std::shared_ptr<void>>> blocks_;
 };
 
 class TestKernel final : public Kernel {
@@ -65,7 +79,7 @@ class TestKernel final : public Kernel {
         pointers.push_back(schema_.shape_inputs.contains(i) ? frame.inputs[i] : flipped(frame.inputs[i]));
       }
       pointers.push_back(flipped(frame.outputs[0]));
-      static_cast<TestStream*>(frame.stream)->enqueue([&launch, pointers] {
+      static_cast<TestStream*>(frame.stream)->enqueue([launch, pointers] {
         launch.run({pointers.data(), &pointers.back(), nullptr, nullptr});
       });
     }};
@@ -103,12 +117,7 @@ class TestProvider final : public Provider, Device {
     return kernels;
   }
 
-  std::shared_ptr<void> allocate(size_t bytes) override {
-    ++device_counters().allocations;
-    ++device_counters().live_blocks;
-    const std::shared_ptr<void> block = tenspeed::allocate(bytes);
-    return {flipped(block.get()), [block](void*) { --device_counters().live_blocks; }};
-  }
+  std::shared_ptr<void> allocate(size_t bytes) override { return allocate_on_device(bytes); }
   std::unique_ptr<Stream> create_stream() override { return std::make_unique<TestStream>(); }
 
  private:
