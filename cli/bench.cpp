@@ -86,7 +86,7 @@ struct Findings {
   void add_inputs(const std::vector<Feed>& feeds) {
     JsonFields inputs;
     Table table("ll", {"Input", "Value"});
-    for (const auto& [name, value] : feeds) {
+    for (const auto& [name, value, device] : feeds) {
       inputs.emplace_back(name, value.is_tensor() ? json_object(json_type_fields(value.tensor())) : "null");
       table.add({std::string(name), to_string(value)});
     }

@@ -154,9 +154,10 @@ class Session::Impl {
   }
 
   void run_into(std::span<const Feed> feeds, std::span<Fetch> fetches, const RunOptions* options) {
-    std::vector<Value> results(fetches.size());
     with_runner(options, [&](Runner& runner) {
       if (runner.borders.is_needed(feeds, fetches, options)) return run_across_borders(runner, feeds, fetches, options);
+      std::vector<Value>& results = runner.results;
+      results.resize(fetches.size());
       set_inputs(runner, feeds);
       for (const Fetch& fetch : fetches) {
         const size_t position = output_position(fetch.name);
@@ -169,7 +170,7 @@ class Session::Impl {
       for (size_t i = 0; i < results.size(); ++i) {
         if (!is_delivered(results[i], fetches[i])) make_unshared(runner, results[i]);
       }
-      for (size_t i = 0; i < results.size(); ++i) deliver(std::move(results[i]), fetches[i]);
+      for (size_t i = 0; i < results.size(); ++i) deliver(std::exchange(results[i], {}), fetches[i]);
     });
   }
 
