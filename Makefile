@@ -9,7 +9,8 @@ WITH_TENSPEED := PYTHONPATH=$(CURDIR)/$(BUILD)/python
 CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.c' '*.cpp')
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
-                  libcli11-dev libflatbuffers-dev libxxhash-dev libre2-dev libstb-dev libgtest-dev libgmock-dev pkgconf
+                  libcli11-dev libflatbuffers-dev libxxhash-dev libre2-dev libstb-dev libtomlplusplus-dev \
+                  libgtest-dev libgmock-dev pkgconf
 LINT_PACKAGES := git clang-format clang-tidy
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 # OpenCV, which ultralytics imports, links these.

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "core/format.h"
+#include "tenspeed/settings.h"
 #include "tool.h"
 
 namespace tenspeed::cli {
@@ -19,7 +20,10 @@ const std::map<std::string, OptimizationLevel>& levels() {
 
 // The session's options as they are typed.
 struct SessionWords {
-  std::string level = "all";
+  std::string settings;
+  std::string level;
+  std::optional<int> threads;
+  std::optional<int> log_severity;
   std::string precision;
   std::vector<std::string> cache_folders;
   std::vector<std::string> providers;
@@ -32,9 +36,23 @@ void add_entry(std::map<std::string, std::string>& entries, const std::string& e
   entries[entry.substr(0, equals)] = entry.substr(equals + 1);
 }
 
+// The flags come on top of it.
+void read_settings_file(const SessionWords& words, Arguments& arguments) {
+  const Settings settings = Settings::from_path(words.settings);
+  const SessionOptions from_file = settings.session_options();
+  SessionOptions& options = arguments.session;
+  options.level = from_file.level;
+  options.threads = from_file.threads;
+  options.log_severity = words.log_severity.value_or(from_file.log_severity);
+  options.config = from_file.config;
+  if (words.providers.empty()) options.providers = from_file.providers;
+  if (arguments.model.empty()) arguments.model = settings.model;
+}
+
 // A word with '=' is an option of the provider before it, so that values may hold any character.
 void read_session_words(const SessionWords& words, SessionOptions& options) {
-  options.level = levels().at(words.level);
+  if (!words.level.empty()) options.level = levels().at(words.level);
+  options.threads = words.threads.value_or(options.threads);
   for (const std::string& entry : words.config) add_entry(options.config, entry, "--config");
   if (!words.precision.empty()) options.config["tenspeed.precision"] = words.precision;
   for (const std::string& folder : words.cache_folders) options.config["tenspeed.cache_dir"] = folder;
@@ -63,7 +81,8 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
                       SessionWords& words) {
   CLI::App& command = *app.add_subcommand(name, help);
   // CLI11 reads options in this order and stops at a bad one, so the two that say how to print an error come first.
-  command.add_option("--log-severity", arguments.session.log_severity, "0 verbose to 4 silence; 2 by default")
+  const auto set_severity = [&](int severity) { words.log_severity = arguments.session.log_severity = severity; };
+  command.add_option_function<int>("--log-severity", set_severity, "0 verbose to 4 silence; 2 by default")
       ->check(CLI::Range(0, 4).description(""));
   command.add_option("--format", arguments.format, "auto is text on a terminal, and JSON elsewhere")
       ->check(CLI::IsMember({"auto", "json", "text"}));
@@ -75,12 +94,16 @@ CLI::App& add_command(CLI::App& app, const std::string& name, const std::string&
 CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::string& help, Arguments& arguments,
                             SessionWords& words) {
   CLI::App& command = add_command(app, name, help, arguments, words);
-  command.add_option("model", arguments.model, "The .onnx or .ort file")->required()->type_name("FILE");
+  command.add_option("model", arguments.model, "The .onnx or .ort file; by default that of --settings")
+      ->type_name("FILE");
+  command.add_option("--settings", words.settings, "A TOML file, as from tune; other flags override it")
+      ->type_name("FILE");
   command.add_option("--level", words.level, "How much to optimise; all by default")
       ->check(CLI::IsMember({"none", "basic", "extended", "layout", "all"}));
   command.add_option("--precision", words.precision, "Of the factors in matrix products; fp32 by default")
       ->check(CLI::IsMember({"fp32", "bf16"}));
-  command.add_option("--threads", arguments.session.threads, "The most threads to use; 0, the default, for one a core")
+  const auto set_threads = [&words](int threads) { words.threads = threads; };
+  command.add_option_function<int>("--threads", set_threads, "The most threads to use; 0, the default, for one a core")
       ->check(CLI::Range(0, 1 << 16).description(""));
   add_repeated(command, "--provider", "NAME|KEY=VALUE", words.providers,
                "The next provider by preference, or an option of the last one named");
@@ -240,7 +263,13 @@ void parse_arguments(int count, const char* const* words, Arguments& arguments) 
   } catch (const CLI::ParseError& error) {
     throw UsageError(format("{}; see --help", error.what()));
   }
+  if (!session.settings.empty()) read_settings_file(session, arguments);
   read_session_words(session, arguments.session);
+  for (const CLI::App* command : app.get_subcommands()) {
+    const CLI::Option* model = command->get_option_no_throw("model");
+    if (model != nullptr && model->count() == 0 && arguments.model.empty())
+      throw UsageError("model is required, or --settings that name one; see --help");
+  }
   if (wants_version) {
     arguments.command = Command::Version;
   } else if (info.parsed()) {

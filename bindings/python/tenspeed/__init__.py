@@ -43,6 +43,7 @@ from tenspeed._options import (
 from tenspeed._ort_value import OrtValue, copy_tensors
 from tenspeed._providers import get_all_providers, get_available_providers, get_device
 from tenspeed._session import InferenceSession, ModelMetadata, NodeArg, OrtEpAssignedNode, OrtEpAssignedSubgraph
+from tenspeed._settings import Settings
 
 __version__ = _native.version()
 
@@ -71,6 +72,7 @@ __all__ = [
     "OrtValue",
     "RunOptions",
     "SessionOptions",
+    "Settings",
     "capi",
     "copy_tensors",
     "create_and_register_allocator",

@@ -88,6 +88,13 @@ class SessionOptions:
     _custom_libraries: list[bytes] = field(default_factory=list, init=False)
     _providers: dict[str, dict[str, str]] = field(default_factory=dict, init=False)
 
+    @classmethod
+    def from_path(cls, path: str | os.PathLike[str], /) -> "SessionOptions":
+        """From a TOML file of settings, with its providers. `tenspeed.Settings` also has the file's model."""
+        from tenspeed._settings import Settings
+
+        return Settings.from_path(path).session_options
+
     def add_session_config_entry(self, key: str, value: str) -> None:
         _add_entry(self._config, key, value)
 
