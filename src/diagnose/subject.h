@@ -24,6 +24,7 @@ class Subject {
 
   /// The path, or "model bytes".
   const std::string& origin() const { return source_.origin; }
+  const ModelSource& source() const { return source_; }
   /// As in Session.
   const std::vector<Port>& required_inputs() const { return required_; }
   const std::vector<Port>& overridable_initializers() const { return overridable_; }

@@ -189,7 +189,6 @@ Method usual_method(const Model& model, bool has_samples) {
 }
 
 Outcome quantize_within_budget(Model& model, std::span<const Sample> samples, const Recipe& recipe, const Job& job) {
-  constexpr size_t kHeldOutOneIn = 4;
   constexpr size_t kMostRankingSamples = 8;
   const bool needs_samples = recipe.max_error || recipe.method == Method::Static || !samples.empty();
   require(!needs_samples || samples.size() >= 2, "expected at least 2 samples, so that one can be held out, got {}",
@@ -197,7 +196,7 @@ Outcome quantize_within_budget(Model& model, std::span<const Sample> samples, co
   require_nodes(model, recipe.excluded, "--exclude");
   std::vector<Sample> calibration;
   std::vector<Sample> held_out;
-  for (size_t i = 0; i < samples.size(); ++i) (i % kHeldOutOneIn == 1 ? held_out : calibration).push_back(samples[i]);
+  for (size_t i = 0; i < samples.size(); ++i) (is_held_out(i) ? held_out : calibration).push_back(samples[i]);
 
   // Float16 fits nothing to its samples, and must not overflow on any of them.
   const Quantizer quantizer(model, recipe.method == Method::Float16 ? samples : calibration, recipe, job);

@@ -52,6 +52,8 @@ struct Outcome {
 /// Static if there are samples and the model has more convolutions than matrix products; otherwise dynamic.
 Method usual_method(const Model& model, bool has_samples);
 
+constexpr bool is_held_out(size_t sample) { return sample % 4 == 1; }
+
 /// Quantises all but as few of the most harmful nodes as the budget needs. Every fourth sample is held out of
 /// calibration and ranking, and the error is measured on those. Throws if no node can be quantised within the budget.
 Outcome quantize_within_budget(Model& model, std::span<const Sample> samples, const Recipe& recipe, const Job& job);

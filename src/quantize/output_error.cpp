@@ -70,6 +70,12 @@ class Difference {
   bool is_squared_ = false;
 };
 
+double worst_of(const std::vector<Difference>& differences) {
+  double worst = 0;
+  for (const Difference& difference : differences) worst = std::max(worst, difference.error());
+  return worst;
+}
+
 void watch_outputs(const Model& model, std::span<const Sample> samples, const Watcher& watcher, const Job& job) {
   const std::vector<const Edge*> outputs(model.graph->outputs().begin(), model.graph->outputs().end());
   watch(model, samples, outputs, watcher, "Running the samples", job);
@@ -93,9 +99,15 @@ double ReferenceOutputs::error_of(const Model& model, const Job& job) const {
     outputs_[sample][output].done_reading();
   };
   watch_outputs(model, samples_, compare, job);
-  double worst = 0;
-  for (const Difference& difference : differences) worst = std::max(worst, difference.error());
-  return worst;
+  return worst_of(differences);
+}
+
+double error_between(std::span<const std::vector<Value>> actual, std::span<const std::vector<Value>> expected) {
+  std::vector<Difference> differences(expected.empty() ? 0 : expected[0].size());
+  for (size_t sample = 0; sample < expected.size(); ++sample) {
+    for (size_t i = 0; i < differences.size(); ++i) differences[i].add(actual[sample][i], expected[sample][i]);
+  }
+  return worst_of(differences);
 }
 
 }  // namespace tenspeed::quantize

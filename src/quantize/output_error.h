@@ -23,4 +23,7 @@ class ReferenceOutputs {
   std::vector<std::vector<StoredValue>> outputs_;  // by sample
 };
 
+/// The same measure, for outputs that are at hand: a list of them for each sample.
+double error_between(std::span<const std::vector<Value>> actual, std::span<const std::vector<Value>> expected);
+
 }  // namespace tenspeed::quantize

@@ -35,7 +35,7 @@ class TensorView:
         if self.nbytes == 0:
             return np.empty(self.shape, self.dtype)
         if self.device is None:
-            return np.asarray(_HostMemory(self)).view(self.dtype)
+            return np.asarray(_HostMemory(self)).view(np.dtype(self.dtype))
         if isinstance(self.owner, native.OutputPacket):
             self.owner.wait()
         array = np.empty(self.shape, self.dtype)

@@ -1,0 +1,338 @@
+// The search moves one lever at a time, with the others where the best so far has them, and goes round until nothing
+// changes. So it tries levers together, and has an answer whenever the time runs out.
+
+#include "diagnose/tune/tune.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include "core/check.h"
+#include "core/cpu_count.h"
+#include "diagnose/tune/contender.h"
+#include "diagnose/tune/output_files.h"
+#include "diagnose/tune/stopwatch.h"
+#include "diagnose/tune/workload.h"
+#include "quantize/model_file.h"
+#include "stage/settings_file.h"
+
+namespace tenspeed::diagnose::tuning {
+namespace {
+
+constexpr std::string_view kGoals[] = {"latency", "throughput", "memory"};
+
+// Shares of the time budget: by when the forms must be tried, the search be over, and the winner be confirmed.
+constexpr double kFormsEnd = 0.6;
+constexpr double kSearchEnd = 0.85;
+constexpr double kConfirmationEnd = 0.95;
+
+/// What sums in another order may cause.
+constexpr double kRoundingError = 1e-4;
+
+struct Choice {
+  size_t form = 0;
+  OptimizationLevel level = OptimizationLevel::All;
+  int threads = 0;
+  int callers = 1;
+  int64_t items = 1;
+
+  auto operator<=>(const Choice&) const = default;
+};
+
+struct Holder {
+  Choice choice;
+  size_t trial = 0;
+  std::shared_ptr<Contender> contender;
+};
+
+// No std::exception, so that nothing on the way turns them into an Error, which only ends one trial.
+struct OutOfTime {};
+struct Interruption {
+  std::exception_ptr cause;
+};
+
+Inputs inputs_of(const Model& model, const quantize::Sample& sample) {
+  Inputs inputs;
+  for (size_t i = 0; i < model.inputs.size(); ++i) {
+    if (const Value value = sample.inputs[i].value(); !value.is_none()) inputs[model.inputs[i].name] = value.clone();
+  }
+  return inputs;
+}
+
+class Search {
+ public:
+  Search(const Subject& subject, const Request& request)
+      : subject_(subject), request_(request), files_(subject, request.output), file_(subject.source()) {}
+
+  Outcome run() {
+    set_up();
+    for (std::optional<Choice> before; before != best_.choice;) {
+      const bool is_first_round = !before;
+      before = best_.choice;
+      try_forms(is_first_round ? kFormsEnd : kSearchEnd);
+      try_threads();
+      try_batches();
+      try_levels();
+    }
+    confirm();
+    const std::optional<Gain>& gain = outcome_.gain;
+    const std::string comment =
+        gain ? format("{:.2f} times better in {} than the default.", gain->estimate, name_of(request_.goal))
+             : format("nothing was better in {} than the default.", name_of(request_.goal));
+    outcome_.model = files_.write(forms_[best_.choice.form], settings_for(best_.choice), comment);
+    outcome_.file = files_.path();
+    outcome_.goal = request_.goal;
+    outcome_.winner = best_.trial;
+    outcome_.seconds = watch_.seconds();
+    return std::move(outcome_);
+  }
+
+ private:
+  void set_up() {
+    show("Measuring the default");
+    if (request_.read_samples) samples_ = request_.read_samples(file_.model);
+    require(!request_.max_error || samples_.size() >= 2, "an error budget needs 2 real samples at least, got {}",
+            samples_.size());
+    const bool times_sample = !samples_.empty() && !request_.times_subject_inputs;
+    outcome_.timed_inputs = times_sample ? inputs_of(file_.model, samples_[0]) : subject_.inputs;
+    forms_ = list_forms(subject_, request_, file_.model);
+    if (!request_.max_error) skip("lower precision", "it needs an error budget and real samples");
+
+    const Choice usual{0, subject_.options.level, subject_.options.threads};
+    best_ = default_ = {usual, 0, load_contender(usual, outcome_.timed_inputs)};
+    tried_.insert(usual);
+    take_turn(*default_.contender, "Measuring the default");
+    Trial& trial = add_trial(default_);
+    trial.figures = default_.contender->figures();
+    trial.gain = 1;
+    trial.verdict = "the default";
+    workload_.emplace(default_.contender->session(), outcome_.timed_inputs, choose_samples());
+  }
+
+  /// Keeps as many as the time allows, and returns those that calibration will hold out.
+  std::vector<Inputs> choose_samples() {
+    constexpr double kShareOfOnePass = 1.0 / 30;
+    const double affordable = kShareOfOnePass * request_.seconds / default_.contender->figures().latency_seconds;
+    const size_t count = std::min(samples_.size(), static_cast<size_t>(std::clamp(affordable, 8.0, 128.0)));
+    std::vector<quantize::Sample> spread;
+    std::vector<Inputs> held_out;
+    for (size_t i = 0; i < count; ++i) {
+      spread.push_back(samples_[i * samples_.size() / count]);
+      if (quantize::is_held_out(i) || count == 1) held_out.push_back(inputs_of(file_.model, spread.back()));
+    }
+    samples_ = std::move(spread);
+    outcome_.error_samples = held_out.size();
+    return held_out;
+  }
+
+  void try_forms(double end) {
+    for (size_t form = 0; form < forms_.size(); ++form) {
+      if (ruled_out_.contains(form) || (forms_[best_.choice.form].is_on_gpu() && !forms_[form].is_on_gpu())) continue;
+      Choice choice = best_.choice;
+      choice.form = form;
+      challenge(choice, format("{} on {}", forms_[form].precision, forms_[form].provider()), end);
+    }
+  }
+
+  void try_threads() {
+    const int cores = outcome_.trials[0].threads;
+    std::set<int, std::greater<>> counts = {cores};
+    for (int count = 1; count < cores; count *= 2) counts.insert(count);
+    if (subject_.options.threads == 0) counts.insert(usable_cpus().hardware_threads);
+    const bool is_on_gpu = forms_[best_.choice.form].is_on_gpu();
+    if (is_on_gpu) counts = {1, 2, 4};
+    for (const int count : counts) {
+      Choice choice = best_.choice;
+      if (request_.goal == Goal::Throughput) choice.callers = count;
+      if (!is_on_gpu) {
+        const int threads = request_.goal == Goal::Throughput ? std::max(cores / count, 1) : count;
+        choice.threads = threads == cores ? subject_.options.threads : threads;
+      }
+      challenge(choice, format(request_.goal == Goal::Throughput ? "callers = {}" : "threads = {}", count));
+    }
+  }
+
+  void try_batches() {
+    if (request_.goal != Goal::Throughput) return;
+    if (!workload_->batch_size()) return skip("larger batches", "the inputs and outputs have no free batch axis");
+    for (const int64_t items : {1, 4, 16, 64}) {
+      // Past one that gains nothing, a larger batch only costs more time.
+      if (items > 4 * best_.choice.items) break;
+      Choice choice = best_.choice;
+      choice.items = items;
+      challenge(choice, format("batch = {}", items * *workload_->batch_size()));
+    }
+  }
+
+  void try_levels() {
+    using enum OptimizationLevel;
+    for (const OptimizationLevel level : {All, Extended, Basic, DisableAll}) {
+      Choice choice = best_.choice;
+      choice.level = level;
+      challenge(choice, format("level = {}", stage::name_of(level)));
+    }
+  }
+
+  /// Makes it the best if it is right, and better beyond the noise.
+  void challenge(const Choice& choice, const std::string& change, double end = kSearchEnd) try {
+    if (tried_.contains(choice)) return;
+    if (seconds_left(end) < least_seconds_for(choice)) throw OutOfTime();
+    tried_.insert(choice);
+    const std::string task = "Trying " + change;
+    show(task);
+    // Until it has loaded and kept the error budget once.
+    const bool is_new_form = choice.form != best_.choice.form && ruled_out_.insert(choice.form).second;
+    convert_if_needed(forms_[choice.form], task, end);
+    const Holder challenger{choice, outcome_.trials.size(), load_contender(choice, workload_->batch_of(choice.items))};
+    require_in_effect(forms_[choice.form], challenger.contender->session());
+    const double error = error_of(challenger);
+    const double budget = request_.max_error.value_or(0);
+    const bool is_right = error <= (forms_[choice.form].is_lossy ? budget : std::max(budget, kRoundingError));
+    const Gain gain =
+        is_right ? race(best_, challenger, task, {.has_time = [&] { return seconds_left(end) > 0; }}) : Gain();
+
+    Trial& trial = add_trial(challenger);
+    trial.error = error;
+    measured_changes_.insert(change);
+    std::erase_if(outcome_.skipped, [&](const auto& skipped) { return skipped.first == change; });
+    if (!is_right) {
+      trial.verdict = request_.max_error ? "over the error budget" : "changes the outputs";
+      return;
+    }
+    if (is_new_form) ruled_out_.erase(choice.form);
+    trial.figures = challenger.contender->figures();
+    trial.gain = *outcome_.trials[best_.trial].gain * gain.estimate;
+    const bool is_worse = gain.high < 1 || gain.estimate < 1 / 1.5;
+    trial.verdict = gain.is_beyond_noise() ? "better" : is_worse ? "worse" : "within the noise";
+    if (gain.is_beyond_noise()) best_ = challenger;
+  } catch (const OutOfTime&) {
+    if (!measured_changes_.contains(change)) skip(change, "it does not fit in the time budget");
+  } catch (const Error& error) {
+    skip(change, error.what());
+  }
+
+  void convert_if_needed(Form& form, const std::string& task, double end) {
+    if (!form.method || form.converted) return;
+    convert(form, subject_, samples_, *request_.max_error, files_.scratch_path(), [&](auto...) {
+      show(task);
+      if (seconds_left(end) < 0) throw OutOfTime();
+    });
+  }
+
+  double error_of(const Holder& challenger) const {
+    const Choice& choice = challenger.choice;
+    // The number of threads never changes a bit.
+    const bool is_known =
+        choice.form == best_.choice.form && choice.level == best_.choice.level && choice.items == best_.choice.items;
+    return is_known ? outcome_.trials[best_.trial].error
+                    : workload_->error_of(challenger.contender->session(), choice.items);
+  }
+
+  /// The search's own figures flatter the winner, which was picked by them.
+  void confirm() {
+    if (best_.trial == default_.trial) return;
+    for (const Holder* holder : {&default_, &best_}) holder->contender->forget_turns();
+    const Gain gain =
+        race(default_, best_, "Confirming the winner", {20, false, [&] { return seconds_left(kConfirmationEnd) > 0; }});
+    Trial& trial = outcome_.trials[best_.trial];
+    outcome_.trials[default_.trial].figures = default_.contender->figures();
+    trial.figures = best_.contender->figures();
+    trial.gain = gain.estimate;
+    trial.verdict = gain.is_beyond_noise() ? "the winner" : "not confirmed";
+    if (gain.is_beyond_noise()) outcome_.gain = gain;
+    if (!gain.is_beyond_noise()) best_ = default_;
+  }
+
+  Gain race(const Holder& holder, const Holder& challenger, const std::string& task, const DuelRules& rules) {
+    return duel([&] { return take_turn(*holder.contender, task); },
+                [&] { return take_turn(*challenger.contender, task); }, rules);
+  }
+
+  double take_turn(Contender& contender, const std::string& task) {
+    show(task);
+    return contender.take_turn(request_.goal, turn_seconds());
+  }
+
+  double turn_seconds() const { return std::min(request_.seconds / 400, 0.5); }
+  double seconds_left(double share) const { return share * request_.seconds - watch_.seconds(); }
+
+  /// To load it and race it for three rounds, judging by the best so far.
+  double least_seconds_for(const Choice& choice) const {
+    const double more_work = static_cast<double>(choice.items * choice.callers) /
+                             static_cast<double>(best_.choice.items * best_.choice.callers);
+    const double run = best_.contender->figures().latency_seconds * std::max(more_work, 1.0);
+    const double load = best_.contender->load_seconds() + run;
+    return load + 6 * (request_.goal == Goal::Memory ? load : std::max(run, turn_seconds()));
+  }
+
+  Settings settings_for(const Choice& choice) const {
+    Settings settings = forms_[choice.form].settings;
+    settings.level = choice.level;
+    settings.threads = choice.threads;
+    settings.callers = choice.callers;
+    settings.batch = choice.items == 1 ? 0 : choice.items * *workload_->batch_size();
+    return settings;
+  }
+
+  std::shared_ptr<Contender> load_contender(const Choice& choice, Inputs inputs) const {
+    const auto open = [this, choice] { return load(subject_, forms_[choice.form], settings_for(choice)); };
+    return std::make_shared<Contender>(open, std::move(inputs), choice.items, choice.callers);
+  }
+
+  Trial& add_trial(const Holder& holder) {
+    const Session& session = holder.contender->session();
+    const Choice& choice = holder.choice;
+    return outcome_.trials.emplace_back(Trial{forms_[choice.form].precision, session.providers().front(), choice.level,
+                                              session.report().threads, choice.callers, settings_for(choice).batch});
+  }
+
+  void skip(const std::string& change, const std::string& reason) {
+    const auto is_it = [&](const auto& skipped) { return skipped.first == change; };
+    if (std::ranges::none_of(outcome_.skipped, is_it)) outcome_.skipped.emplace_back(change, reason);
+  }
+
+  void show(std::string_view task) const try {
+    const double total = std::ceil(1e3 * request_.seconds);
+    subject_.progress(task, static_cast<int64_t>(std::min(1e3 * watch_.seconds(), total)), static_cast<int64_t>(total));
+  } catch (...) {
+    throw Interruption{std::current_exception()};
+  }
+
+  const Stopwatch watch_;
+  const Subject& subject_;
+  const Request& request_;
+  const OutputFiles files_;
+  const quantize::ModelFile file_;
+  std::vector<quantize::Sample> samples_;
+  std::vector<Form> forms_;
+  std::optional<Workload> workload_;
+  Holder default_;
+  Holder best_;
+  std::set<Choice> tried_;
+  std::set<std::string> measured_changes_;
+  std::set<size_t> ruled_out_;  // forms
+  Outcome outcome_;
+};
+
+}  // namespace
+
+Goal goal_named(std::string_view name) {
+  const auto* found = std::ranges::find(kGoals, name);
+  require(found != std::end(kGoals), "the goal must be latency, throughput or memory, got '{}'", name);
+  return static_cast<Goal>(found - kGoals);
+}
+
+std::string_view name_of(Goal goal) { return kGoals[static_cast<size_t>(goal)]; }
+
+Outcome tune(const Subject& subject, const Request& request) try {
+  constexpr double kDay = 86400;
+  require(request.seconds > 0 && request.seconds <= kDay,
+          "the time budget must be over 0 and at most {} seconds, got {}", kDay, request.seconds);
+  require(request.max_error.value_or(0) >= 0, "the error budget must be a number from 0 up, got {}",
+          request.max_error.value_or(0));
+  return Search(subject, request).run();
+} catch (const Interruption& interruption) {
+  std::rethrow_exception(interruption.cause);
+}
+
+}  // namespace tenspeed::diagnose::tuning
