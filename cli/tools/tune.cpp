@@ -37,7 +37,7 @@ std::string as_text(const Outcome& outcome) {
   if (outcome.error_samples > 0) lines.push_back(format("Errors are on {} held-out samples.", outcome.error_samples));
   for (const auto& [change, reason] : outcome.skipped) lines.push_back(format("Left out {}: {}.", change, reason));
   if (const std::optional<Gain>& gain = outcome.gain) {
-    lines.push_back(format("The winner is {:.2f} times better in {} than the default ({:.2f} to {:.2f}, at 95%).",
+    lines.push_back(format("The winner is {:.2f} times better in {} than the default ({:.2f} to {:.2f}).",
                            gain->estimate, name_of(outcome.goal), gain->low, gain->high));
   } else {
     lines.push_back(format("The default stays: no gain in {} was beyond the noise.", name_of(outcome.goal)));

@@ -16,6 +16,8 @@ struct Gain {
   int rounds = 0;
 
   bool is_beyond_noise() const { return low > kLeastReal; }
+  /// What another load can expect.
+  Gain widened() const { return {estimate, low / kLeastReal, high * kLeastReal, rounds}; }
 };
 
 /// By Student's t on the logarithms. With fewer than three ratios, the interval is open.

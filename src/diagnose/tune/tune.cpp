@@ -239,7 +239,7 @@ class Search {
     trial.figures = best_.contender->figures();
     trial.gain = gain.estimate;
     trial.verdict = gain.is_beyond_noise() ? "the winner" : "not confirmed";
-    if (gain.is_beyond_noise()) outcome_.gain = gain;
+    if (gain.is_beyond_noise()) outcome_.gain = gain.widened();
     if (!gain.is_beyond_noise()) best_ = default_;
   }
 

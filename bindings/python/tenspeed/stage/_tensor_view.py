@@ -35,7 +35,8 @@ class TensorView:
         if self.nbytes == 0:
             return np.empty(self.shape, self.dtype)
         if self.device is None:
-            return np.asarray(_HostMemory(self)).view(np.dtype(self.dtype))
+            shared: NDArray[Any] = np.asarray(_HostMemory(self)).view(self.dtype)
+            return shared
         if isinstance(self.owner, native.OutputPacket):
             self.owner.wait()
         array = np.empty(self.shape, self.dtype)
