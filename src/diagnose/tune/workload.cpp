@@ -35,18 +35,31 @@ Inputs mirrored(Inputs inputs) {
   return inputs;
 }
 
-/// Joins the values under that key along the first axis, going round the rows until there are enough.
-template <class Row, class Key>
-Tensor stack(const std::vector<Row>& rows, const Key& key, int64_t count) {
-  const Tensor& first = rows[0].at(key).tensor();
-  Shape shape = first.shape();
-  shape[0] *= count;
-  Tensor whole(first.dtype(), shape);
-  for (int64_t i = 0; i < count; ++i) {
-    std::memcpy(static_cast<char*>(whole.raw()) + i * first.byte_size(), rows[i % rows.size()].at(key).tensor().raw(),
-                first.byte_size());
+/// Joins that many rows along the first axis, from `first` on and round again if need be.
+Inputs stack(const std::vector<Inputs>& rows, size_t first, int64_t count) {
+  Inputs batch = rows[0];
+  for (auto& [name, value] : batch) {
+    const size_t bytes = value.tensor().byte_size();
+    Shape shape = value.tensor().shape();
+    shape[0] *= count;
+    Tensor whole(value.dtype(), shape);
+    for (int64_t i = 0; i < count; ++i) {
+      const Tensor& row = rows[(first + i) % rows.size()].at(name).tensor();
+      std::memcpy(static_cast<char*>(whole.raw()) + i * bytes, row.raw(), bytes);
+    }
+    value = whole;
   }
-  return whole;
+  return batch;
+}
+
+/// One of `count` equal parts along the first axis. None if there are no such parts.
+Value part_of(const Value& batch, int64_t index, int64_t count) {
+  if (!batch.is_tensor() || batch.tensor().rank() == 0 || batch.tensor().shape()[0] % count != 0) return {};
+  const Tensor& whole = batch.tensor();
+  Shape shape = whole.shape();
+  shape[0] /= count;
+  const char* start = static_cast<const char*>(whole.raw()) + whole.byte_size() / count * index;
+  return Tensor::borrow(whole.dtype(), shape, start, whole.owner());
 }
 
 }  // namespace
@@ -91,22 +104,23 @@ void Workload::prepare_batches(const Session& reference) {
   batch_size_ = size;
 }
 
-Inputs Workload::batch_of(int64_t items) const {
-  Inputs batch = timed_;
-  if (items == 1) return batch;
-  for (auto& [name, value] : batch) value = stack(rows_.inputs, name, items);
-  return batch;
-}
+Inputs Workload::batch_of(int64_t items) const { return items == 1 ? timed_ : stack(rows_.inputs, 0, items); }
 
 double Workload::error_of(const Session& session, int64_t items) const {
   std::vector<std::vector<Value>> outputs;
   for (const Inputs& sample : samples_.inputs) outputs.push_back(session.run(as_feeds(sample)));
   const double error = quantize::error_between(outputs, samples_.outputs);
   if (items == 1) return error;
-  const std::vector<Value> together = session.run(as_feeds(batch_of(items)));
-  std::vector<Value> apart;
-  for (size_t i = 0; i < together.size(); ++i) apart.emplace_back(stack(rows_.outputs, i, items));
-  return std::max(error, quantize::error_between({&together, 1}, {&apart, 1}));
+
+  outputs.assign(rows_.inputs.size(), {});
+  for (size_t first = 0; first < outputs.size(); first += items) {
+    const Inputs batch = stack(rows_.inputs, first, items);
+    for (const Value& together : session.run(as_feeds(batch))) {
+      for (int64_t i = 0; i < items && first + i < outputs.size(); ++i)
+        outputs[first + i].push_back(part_of(together, i, items));
+    }
+  }
+  return std::max(error, quantize::error_between(outputs, rows_.outputs));
 }
 
 }  // namespace tenspeed::diagnose::tuning
