@@ -106,11 +106,9 @@ SlotPtr FrameRunner::run_frame(const FramePacket& packet, FrameTimes& times) {
   set_events(packet, *slot);
   times.bound = Clock::now();
 
-  try {
-    is_bound ? session_.run_into({&feed, 1}, slot->fetches, &run_options_) : run_unbound(feed, *slot);
-  } catch (const Error& error) {
-    // An output's shape may depend on the data, as a detector's boxes do. Any other fault comes up again.
-    if (!is_bound || error.code() != ErrorCode::InvalidArgument) throw;
+  if (is_bound) {
+    run_bound(feed, *slot);
+  } else {
     run_unbound(feed, *slot);
   }
   times.ran = Clock::now();
@@ -122,10 +120,19 @@ SlotPtr FrameRunner::run_frame(const FramePacket& packet, FrameTimes& times) {
   return slot;
 }
 
-void FrameRunner::run_unbound(const Feed& feed, Slot& slot) {
+void FrameRunner::run_bound(const Feed& feed, Slot& slot) try {
+  session_.run_into({&feed, 1}, slot.fetches, &run_options_);
+} catch (const Error& error) {
+  // An output's shape may depend on the data, as a detector's boxes do.
+  if (error.code() == ErrorCode::InvalidArgument && run_unbound(feed, slot)) return;
+  slot.wait();
+  throw;
+}
+
+bool FrameRunner::run_unbound(const Feed& feed, Slot& slot) {
   for (Fetch& fetch : slot.fetches) fetch.value = {};
   session_.run_into({&feed, 1}, slot.fetches, &run_options_);
-  output_shapes_.learn(feed.value.tensor().shape(), slot);
+  return output_shapes_.learn(feed.value.tensor().shape(), slot);
 }
 
 // The span log holds a frame's events until it has read their times, which may be after the packet was dropped.

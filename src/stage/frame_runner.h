@@ -28,7 +28,9 @@ class FrameRunner {
   SlotPtr run_frame(const FramePacket& packet, FrameTimes& times);
   void renew_events(Slot& slot);
   void set_events(const FramePacket& packet, const Slot& slot);
-  void run_unbound(const Feed& feed, Slot& slot);
+  void run_bound(const Feed& feed, Slot& slot);
+  /// Returns whether it showed anything new about the outputs' shapes.
+  bool run_unbound(const Feed& feed, Slot& slot);
 
   Session session_;
   FrameInput input_;

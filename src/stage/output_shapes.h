@@ -14,7 +14,8 @@ class OutputShapes {
   /// Binds what is known, and leaves the other outputs for the run to supply. Returns whether that shape is known.
   bool bind(const Shape& input, Slot& slot);
   /// From a run that supplied every output. One that had another shape before is never bound again.
-  void learn(const Shape& input, const Slot& slot);
+  /// Returns whether it learnt anything.
+  bool learn(const Shape& input, const Slot& slot);
 
  private:
   struct Output {

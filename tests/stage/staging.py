@@ -4,7 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from support import parse
+from examples import three_streams
+from support import parse, run_in_ort
 
 DETECTOR = """(float[n,3,h,w] images) => (float[n,2,?,?] heat, float[n,2,1,1] score) {
     c = Conv(images, k)  heat = Relu(c)  score = GlobalAveragePool(heat) }"""
@@ -32,3 +33,14 @@ def write_config(rest=PROFILE, model=None, backend="cpu"):
     Path("model.onnx").write_bytes(model.SerializeToString())
     Path("stage.toml").write_text(f'[inference]\nmodel = "model.onnx"\nbackend = "{backend}"\n{rest}')
     return "stage.toml"
+
+
+def assert_three_streams_find_the_best(stage, frames=12):
+    """For a stage of `detector`. The best that the example finds may differ from the true one by rounding."""
+    prepare = """(uint8[1,90,160,3] p) => (float[1,3,12,12] f) { t = Transpose<perm=[0,3,1,2]>(p)  c = Cast<to=1>(t)
+        s = Constant<value_ints=[1,3,12,12]>()  f = Resize<mode="linear">(c, "", "", s) }"""
+    packets = list(three_streams.run_pipeline(stage, three_streams.camera(frames)))
+    assert [packet.metadata.frame_id for packet in packets] == list(range(frames))
+    for packet, pixels in zip(packets, three_streams.camera(frames), strict=True):
+        heat = run_in_ort(detector(), images=run_in_ort(parse(prepare), p=pixels) / 255)[0].ravel()
+        assert heat[packet.outputs["best"].numpy()[0]] >= 0.995 * heat.max() > 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from staging import PROFILE, detector, picture, write_config
+from staging import PROFILE, assert_three_streams_find_the_best, detector, picture, write_config
 
 import tenspeed
 from support import assert_same, run_in_ort
@@ -215,3 +215,7 @@ def test_a_stage_whose_listener_leads_back_to_it_is_collected():
     del holder
     gc.collect()
     assert stage() is None
+
+
+def test_the_three_stream_example_runs_on_the_cpu():
+    assert_three_streams_find_the_best(Stage(write_config()))
