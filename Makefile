@@ -10,7 +10,7 @@ CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.c
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
                   libcli11-dev libflatbuffers-dev libxxhash-dev libre2-dev libstb-dev libtomlplusplus-dev \
-                  libgtest-dev libgmock-dev pkgconf
+                  libgtest-dev libgmock-dev pkgconf python3-xstatic-dagre
 LINT_PACKAGES := git clang-format clang-tidy
 SANITIZER_PACKAGES := clang libclang-rt-dev llvm
 # OpenCV, which ultralytics imports, links these.

@@ -5,9 +5,9 @@
 
 #include "commands.h"
 #include "core/check.h"
+#include "diagnose/peak_rate.h"
 #include "feeds.h"
 #include "json_output.h"
-#include "peak_rate.h"
 #include "step_times.h"
 #include "table.h"
 
@@ -174,7 +174,7 @@ Answer bench(const Arguments& arguments) {
     // Timing the steps slows a run down, so it has runs of its own.
     constexpr size_t kMostStepRuns = 101;
     const std::vector<Share> steps = time_steps(session, feeds, std::min(seconds.size(), kMostStepRuns));
-    findings.add_steps(steps, peak_flops_per_second(report), percentile(seconds, 50));
+    findings.add_steps(steps, diagnose::peak_flops_per_second(report), percentile(seconds, 50));
   }
   findings.add_latency(seconds);
   findings.text +=

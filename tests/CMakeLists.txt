@@ -25,6 +25,8 @@ tenspeed_tests(cpu model_builder)
 tenspeed_tests(session model_builder GTest::gmock)
 tenspeed_tests(stage tenspeed_stage model_builder)
 tenspeed_tests(tune tenspeed_diagnose)
+tenspeed_tests(explain tenspeed_diagnose GTest::gmock)
+target_sources(explain_tests PRIVATE session/test_provider.cpp)
 
 add_executable(list_operators ${PROJECT_SOURCE_DIR}/scripts/list_operators.cpp)
 target_link_libraries(list_operators PRIVATE tenspeed_ops)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/fused_quantized.h"
+#include "passes/near_miss.h"
 #include "passes/patch.h"
 #include "passes/queries.h"
 
@@ -90,13 +91,17 @@ const std::string& name_for(const Nodes& nodes) {
 }  // namespace
 
 std::optional<Patch> Patch::fuse(const Node& root, Nodes nodes, Operation operation, std::vector<Edge*> inputs) {
-  if (!is_float32(root.output()) && !fused::is_bytes(root.output())) return std::nullopt;
+  if (!is_float32(root.output()) && !fused::is_bytes(root.output())) {
+    return root.output() != nullptr ? not_float32(nodes, *root.output()) : std::nullopt;
+  }
   Nodes ordered;
   append_in_order(&root, nodes, ordered);
   for (const Node* node : ordered) {
     if (node->outputs().size() != 1 || is_known_to_fail(*node)) return std::nullopt;
     // Dequantising again costs less than reading the floats.
-    if (node != &root && !is_private_to(ordered, *node) && !node->operation.is("DequantizeLinear")) return std::nullopt;
+    if (node != &root && !is_private_to(ordered, *node) && !node->operation.is("DequantizeLinear")) {
+      return shared_result(ordered, *node);
+    }
     if (contains(inputs, node->output())) return std::nullopt;
     for (Edge* input : node->inputs()) {
       if (input == nullptr || contains(ordered, input->producer()) || contains(inputs, input)) continue;

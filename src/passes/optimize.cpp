@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "ops/infer_graph.h"
+#include "passes/near_miss.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
 
@@ -103,6 +104,7 @@ void require_known(const std::vector<std::string>& names, const std::vector<Stag
 }
 
 std::optional<Patch> propose(const Pass& pass, const Node& node) {
+  if (NearMissWatch* watch = NearMissWatch::current()) watch->begin_pass(pass.name);
   try {
     return pass.rewrite(node);
   } catch (const Error&) {

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "core/convert.h"
+#include "passes/near_miss.h"
 #include "passes/queries.h"
 
 namespace tenspeed::passes {
@@ -25,6 +26,31 @@ using Kind = Term::Kind;
 
 /// Bounds the work at each node of a long chain of multiplications.
 constexpr size_t kMostNodesInProduct = 5;
+
+// How far a graph may be from a pattern, and still be a near miss. Two flaws cover a Cast there and one back.
+constexpr size_t kMostFlaws = 2;
+constexpr size_t kMostStraysInRow = 3;
+constexpr size_t kLeastNodesInNearMiss = 3;
+constexpr double kNearlyEqual = 0.05;
+
+/// Something that keeps the graph from matching.
+struct Flaw {
+  Nodes strays;  ///< nodes that the pattern does not have, the last first
+  double found = 0;
+  double wanted = 0;
+};
+
+/// The inputs through which a pattern might go on, if the node were not there.
+SmallVector<Edge*, 3> ways_past(const Node& node) {
+  SmallVector<Edge*, 3> ways;
+  if (is_one_of(node, {"Cast", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Expand", "Dropout", "Clip", "Tanh",
+                       "QuantizeLinear", "DequantizeLinear"})) {
+    ways.push_back(node.input(0));
+  } else if (is_one_of(node, {"Add", "Sub", "Mul", "Div", "Max", "Min", "Where"}) && node.inputs().size() <= 3) {
+    for (Edge* input : node.inputs()) ways.push_back(input);
+  }
+  return ways;
+}
 
 Pattern make(Term term) { return Pattern(std::make_shared<const Term>(std::move(term))); }
 
@@ -77,15 +103,31 @@ struct Product {
 
 class Matcher {
  public:
+  /// With `most_strays`, it finds near misses that have up to so many in a row.
+  explicit Matcher(const Node& root, size_t most_strays = 0)
+      : root_(root), most_strays_(most_strays), most_flaws_(most_strays > 0 ? kMostFlaws : 0) {}
+
   Match found;
+  std::vector<Flaw> flaws;
 
   /// Leaves `found` as it was on failure. `sibling` is what the edge is broadcast with.
   bool match(const Pattern& pattern, Edge* edge, const Edge* sibling = nullptr) {
     if (edge == nullptr) return false;
-    const Term& term = pattern.term();
+    // The fewest flaws first, or an alternative that needs none could lose to an earlier one.
+    const size_t allowed = most_flaws_;
+    bool matched = false;
+    for (most_flaws_ = flaws.size(); !matched && most_flaws_ <= allowed; ++most_flaws_) {
+      matched = match_here(pattern.term(), edge, sibling) || match_past_strays(pattern, edge);
+    }
+    most_flaws_ = allowed;
+    return matched;
+  }
+
+ private:
+  bool match_here(const Term& term, Edge* edge, const Edge* sibling) {
     if (term.kind == Kind::Number) {
       const std::optional<float> value = scalar_beside(edge, sibling);
-      return value && is_rounding_of(*value, term.number);
+      return value && match_number(*value, term.number);
     }
     if (const Match::Binding* bound = find_binding(found, term)) return bound->edge == edge;
     double factor = 1;
@@ -94,12 +136,41 @@ class Matcher {
     return true;
   }
 
- private:
+  bool match_number(double value, double wanted) {
+    if (is_rounding_of(value, wanted)) return true;
+    if (flaws.size() == most_flaws_ || !(std::abs(value - wanted) <= kNearlyEqual * std::abs(wanted))) return false;
+    flaws.push_back({.found = value, .wanted = wanted});
+    return true;
+  }
+
+  bool match_past_strays(const Pattern& pattern, Edge* edge) {
+    const Kind kind = pattern.term().kind;
+    if (flaws.size() == most_flaws_ || kind == Kind::Any || kind == Kind::Number || edge == root_.output())
+      return false;
+    return attempt([&] {
+      flaws.emplace_back();
+      return skip_stray(pattern, edge, flaws.size() - 1);
+    });
+  }
+
+  bool skip_stray(const Pattern& pattern, const Edge* edge, size_t flaw) {
+    const Node* node = edge->producer();
+    if (node == nullptr || flaws[flaw].strays.size() == most_strays_) return false;
+    flaws[flaw].strays.push_back(node);
+    for (Edge* way : ways_past(*node)) {
+      if (way != nullptr && (match_here(pattern.term(), way, nullptr) || skip_stray(pattern, way, flaw))) return true;
+    }
+    flaws[flaw].strays.pop_back();
+    return false;
+  }
+
   template <class Action>
   bool attempt(const Action& action) {
     const size_t bindings = found.bindings.size();
     const size_t nodes = found.nodes.size();
+    const size_t flaw_count = flaws.size();
     if (action()) return true;
+    flaws.resize(flaw_count);
     found.bindings.resize(bindings);
     found.nodes.resize(nodes);
     return false;
@@ -151,7 +222,7 @@ class Matcher {
   bool match_product(const Term& term, Edge* edge) {
     Product product;
     product.multiply_by(edge);
-    if (product.factors.size() != term.operands.size() || !is_rounding_of(product.constant, term.number)) return false;
+    if (product.factors.size() != term.operands.size() || !match_number(product.constant, term.number)) return false;
     found.nodes.insert(found.nodes.end(), product.nodes.begin(), product.nodes.end());
     SmallVector<size_t, 8> order(product.factors.size());
     std::iota(order.begin(), order.end(), 0);
@@ -175,7 +246,43 @@ class Matcher {
     factor *= scaling->factor;
     return true;
   }
+
+  const Node& root_;
+  size_t most_strays_;
+  size_t most_flaws_;
 };
+
+std::string describe(const Flaw& flaw, const Nodes& nodes) {
+  if (flaw.strays.empty())
+    return format("a constant comes to {:.7g} where the formula has {:.7g}", flaw.found, flaw.wanted);
+  // A scaling is in the way only of a product that cannot take it in.
+  const Node& last = *flaw.strays.front();
+  if (scaling_of(last) && private_producer(last.output()) == nullptr) return to_string(SharedResult{last, nodes});
+  std::vector<std::string> names;
+  for (auto node = flaw.strays.rbegin(); node != flaw.strays.rend(); ++node) names.push_back(to_string(**node));
+  return format("{} {} in the way", join(names, ", "), names.size() == 1 ? "is" : "are");
+}
+
+void note_near_miss(const Node& root, const Matcher& matcher) {
+  Nodes nodes = matcher.found.nodes;
+  for (const Flaw& flaw : matcher.flaws) nodes.insert(nodes.end(), flaw.strays.begin(), flaw.strays.end());
+  std::vector<std::string> reasons;
+  for (const Flaw& flaw : matcher.flaws) reasons.push_back(describe(flaw, nodes));
+  if (is_float32(root.output())) {
+    near_miss(nodes, "{}", join(reasons, ", and "));
+  } else {
+    not_float32(nodes, *root.output());
+  }
+}
+
+void look_for_near_miss(const Node& root, const Pattern& pattern) {
+  for (size_t most_strays = 1; most_strays <= kMostStraysInRow; ++most_strays) {
+    Matcher matcher(root, most_strays);
+    if (!matcher.match(pattern, root.output())) continue;
+    if (matcher.found.nodes.size() >= kLeastNodesInNearMiss) note_near_miss(root, matcher);
+    return;
+  }
+}
 
 }  // namespace
 
@@ -219,9 +326,10 @@ Edge* Match::operator[](const Pattern& pattern) const {
 double Match::factor(const Pattern& pattern) const { return find_binding(*this, pattern.term())->factor; }
 
 std::optional<Match> match(const Node& root, const Pattern& pattern) {
-  Matcher matcher;
-  if (!matcher.match(pattern, root.output())) return std::nullopt;
-  return std::move(matcher.found);
+  Matcher matcher(root);
+  if (matcher.match(pattern, root.output())) return std::move(matcher.found);
+  if (NearMissWatch::current() != nullptr) look_for_near_miss(root, pattern);
+  return std::nullopt;
 }
 
 }  // namespace tenspeed::passes

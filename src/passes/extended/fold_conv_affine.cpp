@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "passes/near_miss.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
 
@@ -109,14 +110,18 @@ std::optional<Patch> fold_conv_affine(const Node& root) {
     return std::nullopt;
   }
   const size_t side = is_one_of(root, {"Add", "Mul"}) && root.input(0)->constant() ? 1 : 0;
-  const Node* conv = private_producer(root.input(side), "Conv");
-  if (conv == nullptr || !is_float32_constant(conv->input(1))) return std::nullopt;
+  const Node* conv = producer(root.input(side), "Conv");
+  const bool is_norm = root.operation.is("BatchNormalization");
+  if (conv == nullptr || (!is_norm && !is_float32_constant(root.input(1 - side)))) return std::nullopt;
+  if (private_producer(root.input(side)) == nullptr) return shared_result({conv, &root}, *conv);
+  if (!is_float32_constant(conv->input(1)))
+    return near_miss({conv, &root}, "the weights of {} are not constant", *conv);
   const Constant& weights = *conv->input(1)->constant();
   if (weights.shape().size() < 3 || weights.size() == 0) return std::nullopt;
-  const std::optional<Affine> affine = root.operation.is("BatchNormalization")
-                                           ? batch_norm_as_affine(root, weights.shape()[0])
-                                           : arithmetic_as_affine(root, root.input(1 - side), weights.shape());
-  return affine ? fold(*conv, *affine) : std::nullopt;
+  const std::optional<Affine> affine = is_norm ? batch_norm_as_affine(root, weights.shape()[0])
+                                               : arithmetic_as_affine(root, root.input(1 - side), weights.shape());
+  if (!affine) return near_miss({conv, &root}, "{} is not a constant scale and shift for each channel", root);
+  return fold(*conv, *affine);
 }
 
 }  // namespace tenspeed::passes

@@ -1,6 +1,7 @@
 #include "core/check.h"
 #include "core/convert.h"
 #include "ops/inference.h"
+#include "passes/near_miss.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
 
@@ -36,18 +37,23 @@ std::optional<Shape> amounts_of(const Node& pad, size_t rank) {
 
 /// Zeros added around the spatial axes are a convolution's own padding.
 std::optional<Patch> fold_conv_pad(const Node& root) {
-  const Node* pad = root.operation.is("Conv") ? private_producer(root.input(0), "Pad") : nullptr;
-  if (pad == nullptr || rank_of(root.output()) < 3 || !pads_with_zeros(*pad)) return std::nullopt;
+  const Node* pad = root.operation.is("Conv") ? producer(root.input(0), "Pad") : nullptr;
+  if (pad == nullptr || rank_of(root.output()) < 3) return std::nullopt;
+  const Nodes nodes{pad, &root};
+  if (private_producer(root.input(0)) == nullptr) return shared_result(nodes, *pad);
+  if (!pads_with_zeros(*pad)) return near_miss(nodes, "{} does not pad with zeros", *pad);
   const std::string_view auto_pad = root.operation.get_string("auto_pad", "NOTSET");
-  if (auto_pad != "NOTSET" && auto_pad != "VALID") return std::nullopt;
+  if (auto_pad != "NOTSET" && auto_pad != "VALID") return near_miss(nodes, "{} has auto_pad {}", root, auto_pad);
   const size_t rank = root.output()->type.dims->size();
   const std::optional<Shape> amounts = amounts_of(*pad, rank);
-  if (!amounts) return std::nullopt;
+  if (!amounts) return near_miss(nodes, "the amounts of {} are not constant", *pad);
 
   std::vector<int64_t> pads;
   for (size_t i = 0; i < amounts->size(); ++i) {
     const bool is_spatial = i % rank >= 2;
-    if ((*amounts)[i] < 0 || (!is_spatial && (*amounts)[i] != 0)) return std::nullopt;
+    if ((*amounts)[i] < 0 || (!is_spatial && (*amounts)[i] != 0)) {
+      return near_miss(nodes, "{} crops, or pads the batch or the channels", *pad);
+    }
     if (is_spatial) pads.push_back((*amounts)[i]);
   }
   const std::span<const int64_t> own = root.operation.get_ints("pads");

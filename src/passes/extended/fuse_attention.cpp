@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "passes/near_miss.h"
 #include "passes/pattern.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
@@ -30,8 +31,6 @@ struct AttentionPatterns {
   Pattern attention = op("MatMul", {either({softmax, without_nan, without_hidden}), v});
 };
 
-bool may_be_matrices(const Edge* edge) { return is_float32(edge) && rank_of(edge).value_or(2) >= 2; }
-
 /// Whether a mask is known to make the scores larger, by broadcasting them.
 bool enlarges(const Edge* before, const Edge* after) {
   if (!rank_of(before) || !rank_of(after)) return false;
@@ -48,8 +47,16 @@ std::optional<Patch> fuse_attention(const Node& root) {
   const std::optional<Match> matched = match(root, p.attention);
   if (!matched) return std::nullopt;
   const Match& found = *matched;
-  if (!may_be_matrices(found[p.q]) || !may_be_matrices(found[p.k]) || !may_be_matrices(found[p.v])) return std::nullopt;
-  if (!is_over_last_axis(found.node(p.softmax)) || enlarges(found[p.product], found[p.softmax])) return std::nullopt;
+  for (const Edge* operand : {found[p.q], found[p.k], found[p.v]}) {
+    if (!is_float32(operand)) return not_float32(found.nodes, *operand);
+    if (rank_of(operand).value_or(2) < 2) return near_miss(found.nodes, "'{}' is a vector", operand->name);
+  }
+  if (!is_over_last_axis(found.node(p.softmax))) {
+    return near_miss(found.nodes, "{} is not known to be over the last axis", found.node(p.softmax));
+  }
+  if (enlarges(found[p.product], found[p.softmax])) {
+    return near_miss(found.nodes, "a mask broadcasts the scores of {} to a larger shape", found.node(p.product));
+  }
   const auto scale = static_cast<float>(found.factor(p.scaled_q) * found.factor(p.scaled_k) * found.factor(p.scores));
   if (!std::isnormal(scale)) return std::nullopt;
 
@@ -57,7 +64,8 @@ std::optional<Patch> fuse_attention(const Node& root) {
   attention.set("scale", scale);
   if (found[p.keep] != nullptr) {
     const std::optional<float> fill = scalar_beside(found[p.fill], found[p.scores]);
-    if (!fill) return std::nullopt;
+    if (!fill)
+      return near_miss(found.nodes, "'{}', which fills hidden scores, is not one constant", found[p.fill]->name);
     attention.set("fill", *fill);
     if (found[p.filled_where_true] != nullptr) attention.set("invert_keep", int64_t{1});
   }

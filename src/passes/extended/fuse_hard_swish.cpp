@@ -1,4 +1,5 @@
 #include "passes/extended/fused_activation.h"
+#include "passes/near_miss.h"
 #include "passes/rewrites.h"
 
 namespace tenspeed::passes {
@@ -28,7 +29,9 @@ std::optional<Patch> fuse_hard_swish(const Node& root) {
   const std::optional<Match> found = match(root, p.written_out);
   if (!found) return std::nullopt;
   const Activation clip = fused::activation_of(found->node(p.relu6)).value_or(Activation());
-  if (clip.alpha != 0 || clip.beta != 6) return std::nullopt;
+  if (clip.alpha != 0 || clip.beta != 6) {
+    return near_miss(found->nodes, "{} clips to [{}, {}], not to [0, 6]", found->node(p.relu6), clip.alpha, clip.beta);
+  }
   const Kind kind = (*found)[p.hard_sigmoid] != nullptr ? Kind::HardSigmoid : Kind::HardSwish;
   return fuse_as_activation(root, *found, p.x, {kind, 1.0F / 6, 0.5F});
 }

@@ -1,3 +1,4 @@
+#include "passes/near_miss.h"
 #include "passes/pattern.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
@@ -34,11 +35,17 @@ std::optional<Patch> fuse_normalisation(const Node& root) {
   const Match& found = *matched;
   const bool is_rms = found[p.centred] == nullptr;
   const std::optional<float> epsilon = scalar_beside(found[p.epsilon], found[p.x]);
-  if (!epsilon || !(*epsilon >= 0) || !reduces_last_axis(found.node(p.variance))) return std::nullopt;
-  if (!is_rms && !reduces_last_axis(found.node(p.mean))) return std::nullopt;
+  if (!epsilon || !(*epsilon >= 0)) {
+    if (!is_float32(found[p.x])) return not_float32(found.nodes, *found[p.x]);
+    return near_miss(found.nodes, "its epsilon '{}' is not one constant from 0 up", found[p.epsilon]->name);
+  }
+  for (const Node* mean : {&found.node(is_rms ? p.variance : p.mean), &found.node(p.variance)}) {
+    if (!reduces_last_axis(*mean))
+      return near_miss(found.nodes, "{} does not reduce just the last axis and keep it", *mean);
+  }
   if (found[p.distributed] != nullptr &&
       (is_rms || !has_one_per_column(found[p.scale], found[p.x]) || !has_one_per_column(found[p.bias], found[p.x]))) {
-    return std::nullopt;
+    return near_miss(found.nodes, "its scale and bias are not constants with one element for each column");
   }
   Operation norm = fused_operation(fused::kLayerNorm);
   norm.set("epsilon", *epsilon);

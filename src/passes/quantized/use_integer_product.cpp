@@ -3,6 +3,7 @@
 #include "core/convert.h"
 #include "ops/inference.h"
 #include "passes/extended/expand_contrib.h"
+#include "passes/near_miss.h"
 #include "passes/quantized/quantizers.h"
 #include "passes/rewrites.h"
 
@@ -113,10 +114,19 @@ std::optional<Patch> use_integer_product(const Node& root) {
   if (!is_one_of(root, {"Conv", "Gemm", "MatMul"}) || !rank_of(root.output()) || rank_of(root.input(0)) < 2)
     return std::nullopt;
   const Operation& op = root.operation;
-  if (op.get_bool("transA") || op.get_float("alpha", 1) != 1 || op.get_float("beta", 1) != 1) return std::nullopt;
+  const Node* dequantizer = producer(root.input(0), "DequantizeLinear");
+  if (dequantizer == nullptr) return std::nullopt;
+  if (op.get_bool("transA") || op.get_float("alpha", 1) != 1 || op.get_float("beta", 1) != 1) {
+    return near_miss({&root}, "{} has transA, alpha or beta", root);
+  }
   const std::optional<Conversion> x = dequantizer_of(root.input(0));
-  const std::optional<Weights> weights = x ? weights_of(root) : std::nullopt;
-  if (!weights || depth_of(root) > kMostDepth) return std::nullopt;
+  if (!x) return near_miss({&root}, "{} does not make float32 from bytes with one constant scale", *dequantizer);
+  const std::optional<Weights> weights = weights_of(root);
+  if (!weights) {
+    return near_miss({&root}, "'{}' is not dequantised from bytes with one scale, or one for each output channel",
+                     root.input(1)->name);
+  }
+  if (depth_of(root) > kMostDepth) return near_miss({&root}, "its sums of {} products could overflow", depth_of(root));
   return Builder::patch(
       op.opset, [=, &root](Builder& builder) { return Builder::Edges{write_product(builder, root, *x, *weights)}; });
 }
