@@ -34,4 +34,5 @@ target_link_libraries(list_operators PRIVATE tenspeed_ops)
 # Python tests preload it.
 add_library(eight_cpus MODULE eight_cpus.cpp)
 
+add_subdirectory(check)
 add_subdirectory(fuzz)

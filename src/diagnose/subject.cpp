@@ -1,6 +1,7 @@
 #include "diagnose/subject.h"
 
 #include "core/check.h"
+#include "core/output_file.h"
 #include "ops/infer_graph.h"
 #include "session/check_feed.h"
 #include "session/config.h"
@@ -27,14 +28,33 @@ ModelSource find_source(std::string_view model, bool is_path, const SessionOptio
 Subject::Subject(std::string_view model, bool is_path, SessionOptions session_options)
     : options(std::move(session_options)), source_(find_source(model, is_path, options)) {
   const Model declared = read();
+  outputs_ = declared.outputs;
   for (size_t i = 0; i < declared.inputs.size(); ++i)
     (declared.defaults[i] ? overridable_ : required_).push_back(declared.inputs[i]);
 }
 
 void Subject::set_inputs(Inputs given, const InputShapes& shapes) {
   for (const auto& [name, shape] : shapes) find_input(name);
-  inputs = make_up_inputs(required_, overridable_, std::move(given), shapes, read().graph.get());
-  for (const auto& [name, value] : inputs) check_feed(find_input(name), value);
+  inputs = make_up_inputs(required_, overridable_, given, shapes, read().graph.get());
+  made_up.clear();
+  for (const auto& [name, value] : inputs) {
+    check_feed(find_input(name), value);
+    if (!given.contains(name)) made_up.push_back(name);
+  }
+}
+
+void Subject::prepare_to_write(const std::string& path) const {
+  std::vector<FileStatus> needed;
+  if (source_.file) needed.push_back(source_.file->status());
+  for (const std::string& location : source_.external_data.locations()) {
+    needed.push_back(source_.external_data.open(location)->status());
+  }
+  const std::optional<FileStatus> target = status_of(path);
+  for (const FileStatus& file : needed) {
+    require(!target || target->device != file.device || target->inode != file.inode,
+            "{}: expected a path to write to, got a file that {} needs", path, origin());
+  }
+  const OutputFile trial(path);
 }
 
 const Port& Subject::find_input(std::string_view name) const {

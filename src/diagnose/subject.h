@@ -28,8 +28,12 @@ class Subject {
   /// As in Session.
   const std::vector<Port>& required_inputs() const { return required_; }
   const std::vector<Port>& overridable_initializers() const { return overridable_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
   /// Throws, listing the inputs, if there is none of that name.
   const Port& find_input(std::string_view name) const;
+
+  /// Throws now if a result could not be written there, or would replace the model or its external data.
+  void prepare_to_write(const std::string& path) const;
 
   Session load(const SessionOptions& session_options) const;
   /// A fresh copy as the file has it, with the options' overrides, validated and with its types inferred.
@@ -37,12 +41,14 @@ class Subject {
 
   SessionOptions options;
   Inputs inputs;
+  std::vector<std::string> made_up;  ///< the names of those `inputs` that were not given
   Progress progress = [](auto...) {};
 
  private:
   ModelSource source_;
   std::vector<Port> required_;
   std::vector<Port> overridable_;
+  std::vector<Port> outputs_;
 };
 
 /// The input of that name among these. Throws, listing the required ones, if there is none.
