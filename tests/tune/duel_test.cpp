@@ -61,10 +61,11 @@ TEST(Duel, TurnsAlternateAndThreeRoundsAreTheLeastThatCanWin) {
       return cost;
     };
   };
-  const Gain gain = duel(turn('h', 2), turn('c', 1), {.has_time = [] { return false; }});
+  const Gain gain = duel(turn('h', 2), turn('c', 1), {});
   EXPECT_EQ(turns, "hcchhc");
   EXPECT_TRUE(gain.is_beyond_noise());
   EXPECT_DOUBLE_EQ(gain.estimate, 2);
+  EXPECT_FALSE(duel(turn('h', 2), turn('c', 1), {.has_time = [](int rounds) { return rounds < 2; }}).is_beyond_noise());
   EXPECT_FALSE(duel(turn('h', 1.02), turn('c', 1), {}).is_beyond_noise());
 }
 

@@ -7,8 +7,6 @@
 namespace tenspeed::diagnose::tuning {
 namespace {
 
-constexpr int kLeastRounds = 3;
-
 /// The 97.5th percentile of Student's t. It is within 1.5% from 2 degrees of freedom up.
 double student_t(double degrees) {
   return 1.96 + 2.4 / degrees + 2.5 / std::pow(degrees, 2) + 4.2 / std::pow(degrees, 3);
@@ -39,7 +37,7 @@ Gain duel(const std::function<double()>& holder, const std::function<double()>& 
     const bool is_clear =
         gain.is_beyond_noise() || gain.high < Gain::kLeastReal || (gain.rounds > 1 && gain.estimate < kHopeless);
     if (rules.stops_when_clear && is_clear) return gain;
-    if (gain.rounds >= kLeastRounds && (gain.rounds >= rules.most_rounds || !rules.has_time())) return gain;
+    if (gain.rounds >= rules.most_rounds || !rules.has_time(gain.rounds)) return gain;
   }
 }
 

@@ -23,12 +23,15 @@ struct Gain {
 /// By Student's t on the logarithms. With fewer than three ratios, the interval is open.
 Gain gain_from(std::span<const double> ratios);
 
+/// Of a duel that has an interval.
+constexpr int kLeastRounds = 3;
+
 struct DuelRules {
   int most_rounds = 12;
   /// Stopping at a clear result saves time, and flatters the winner.
   bool stops_when_clear = true;
-  /// Asked after each round from the third.
-  std::function<bool()> has_time = [] { return true; };
+  /// Asked after each round.
+  std::function<bool(int rounds)> has_time = [](int /*rounds*/) { return true; };
 };
 
 /// Each function takes a turn and returns its cost. They alternate, and so does who starts, so drift meets both alike.

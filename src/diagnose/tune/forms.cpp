@@ -100,7 +100,8 @@ std::vector<Form> list_forms(const Subject& subject, const Request& request, con
   if (request.max_error) add_lossy_forms(usual, model, forms);
   // Fitting INT8 to a budget can take all the time there is, and FP16 is sure to save memory.
   if (request.goal == Goal::Memory)
-    std::ranges::stable_partition(forms, [](const Form& form) { return !form.precision.starts_with("int8"); });
+    std::stable_partition(forms.begin(), forms.end(),
+                          [](const Form& form) { return !form.precision.starts_with("int8"); });
   return forms;
 }
 

@@ -36,7 +36,7 @@ struct Choice {
   int callers = 1;
   int64_t items = 1;
 
-  auto operator<=>(const Choice&) const = default;
+  auto operator<=>(const Choice&) const = default;  // NOLINT(modernize-use-nullptr): it sees the comparison with 0
 };
 
 struct Holder {
@@ -176,7 +176,7 @@ class Search {
   /// Makes it the best if it is right, and better beyond the noise.
   void challenge(const Choice& choice, const std::string& change, double end = kSearchEnd) try {
     if (tried_.contains(choice)) return;
-    if (seconds_left(end) < least_seconds_for(choice)) throw OutOfTime();
+    if (search_seconds_left(end) < least_seconds_for(choice)) throw OutOfTime();
     tried_.insert(choice);
     const std::string task = "Trying " + change;
     show(task);
@@ -188,8 +188,8 @@ class Search {
     const double error = error_of(challenger);
     const double budget = request_.max_error.value_or(0);
     const bool is_right = error <= (forms_[choice.form].is_lossy ? budget : std::max(budget, kRoundingError));
-    const Gain gain =
-        is_right ? race(best_, challenger, task, {.has_time = [&] { return seconds_left(end) > 0; }}) : Gain();
+    const auto has_time = [&](int /*rounds*/) { return search_seconds_left(end) > 0; };
+    const Gain gain = is_right ? race(best_, challenger, task, {.has_time = has_time}) : Gain();
 
     Trial& trial = add_trial(challenger);
     trial.error = error;
@@ -215,7 +215,7 @@ class Search {
     if (!form.method || form.converted) return;
     convert(form, subject_, samples_, *request_.max_error, files_.scratch_path(), [&](auto...) {
       show(task);
-      if (seconds_left(end) < 0) throw OutOfTime();
+      if (search_seconds_left(end) < 0) throw OutOfTime();
     });
   }
 
@@ -232,8 +232,11 @@ class Search {
   void confirm() {
     if (best_.trial == default_.trial) return;
     for (const Holder* holder : {&default_, &best_}) holder->contender->forget_turns();
-    const Gain gain =
-        race(default_, best_, "Confirming the winner", {20, false, [&] { return seconds_left(kConfirmationEnd) > 0; }});
+    const auto has_time = [&](int rounds) {
+      return rounds < kLeastRounds || watch_.seconds() < kConfirmationEnd * request_.seconds;
+    };
+    const Gain gain = race(default_, best_, "Confirming the winner",
+                           {.most_rounds = 20, .stops_when_clear = false, .has_time = has_time});
     Trial& trial = outcome_.trials[best_.trial];
     outcome_.trials[default_.trial].figures = default_.contender->figures();
     trial.figures = best_.contender->figures();
@@ -254,7 +257,15 @@ class Search {
   }
 
   double turn_seconds() const { return std::min(request_.seconds / 400, 0.5); }
-  double seconds_left(double share) const { return share * request_.seconds - watch_.seconds(); }
+
+  /// Until that share of the budget, and with enough left over to confirm a winner.
+  double search_seconds_left(double share) const {
+    const Contender& usual = *default_.contender;
+    const double turn = request_.goal == Goal::Memory ? usual.load_seconds() + usual.figures().latency_seconds : 0;
+    const double slowest_run = std::max(usual.figures().latency_seconds, best_.contender->figures().latency_seconds);
+    const double confirmation = 2 * kLeastRounds * std::max(turn, slowest_run);
+    return std::min(share * request_.seconds, request_.seconds - confirmation) - watch_.seconds();
+  }
 
   /// To load it and race it for three rounds, judging by the best so far.
   double least_seconds_for(const Choice& choice) const {
@@ -262,7 +273,7 @@ class Search {
                              static_cast<double>(best_.choice.items * best_.choice.callers);
     const double run = best_.contender->figures().latency_seconds * std::max(more_work, 1.0);
     const double load = best_.contender->load_seconds() + run;
-    return load + 6 * (request_.goal == Goal::Memory ? load : std::max(run, turn_seconds()));
+    return load + 2 * kLeastRounds * (request_.goal == Goal::Memory ? load : std::max(run, turn_seconds()));
   }
 
   Settings settings_for(const Choice& choice) const {
