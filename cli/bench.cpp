@@ -1,10 +1,10 @@
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <numeric>
 
 #include "commands.h"
 #include "core/check.h"
+#include "core/stopwatch.h"
 #include "diagnose/peak_rate.h"
 #include "feeds.h"
 #include "json_output.h"
@@ -13,15 +13,6 @@
 
 namespace tenspeed::cli {
 namespace {
-
-class Stopwatch {
- public:
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 double time_run(const Session& session, std::span<const Feed> feeds) {
   const Stopwatch watch;

@@ -12,9 +12,9 @@
 
 #include "core/check.h"
 #include "core/mapped_file.h"
+#include "core/nearest_word.h"
 #include "runtime/gpu_library.h"
 #include "session/config.h"
-#include "stage/nearest_word.h"
 
 namespace tenspeed::stage {
 namespace {

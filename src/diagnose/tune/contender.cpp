@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "core/resident_memory.h"
-#include "diagnose/tune/stopwatch.h"
+#include "core/stopwatch.h"
 
 namespace tenspeed::diagnose::tuning {
 namespace {

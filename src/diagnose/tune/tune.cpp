@@ -9,9 +9,9 @@
 
 #include "core/check.h"
 #include "core/cpu_count.h"
+#include "core/stopwatch.h"
 #include "diagnose/tune/contender.h"
 #include "diagnose/tune/output_files.h"
-#include "diagnose/tune/stopwatch.h"
 #include "diagnose/tune/workload.h"
 #include "quantize/model_file.h"
 #include "stage/settings_file.h"

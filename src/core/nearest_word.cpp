@@ -1,4 +1,4 @@
-#include "stage/nearest_word.h"
+#include "core/nearest_word.h"
 
 #include <algorithm>
 #include <cctype>
@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-namespace tenspeed::stage {
+namespace tenspeed {
 namespace {
 
 /// Levenshtein's.
@@ -42,4 +42,4 @@ std::string_view nearest_word(std::string_view typed, std::span<const std::strin
   });
 }
 
-}  // namespace tenspeed::stage
+}  // namespace tenspeed
