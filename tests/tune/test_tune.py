@@ -82,9 +82,24 @@ def test_a_budget_that_nothing_lossy_meets_leaves_the_default():
     model = save("(float[n,64] x) => (float[n,64] y) { y = MatMul(x, w) }", w=rows(64, 64))
     found = tune(model, "best.toml", goal="memory", seconds=AMPLE_SECONDS, max_error=1e-7, samples=samples)
     assert (found["gain"], found["winner"], found["model"]) == (None, found["trials"][0], f"{Path.cwd()}/model.onnx")
-    assert "within an error of 1e-07" in found["skipped"]["int8-dynamic on CPUExecutionProvider"]
-    assert all(trial["gain"] is None for trial in found["trials"] if trial["precision"] != "original")
+    lossy = {trial["precision"]: trial["verdict"] for trial in found["trials"] if trial["precision"] != "original"}
+    assert {"int8-dynamic", "fp16"} <= set(lossy)
+    assert set(lossy.values()) == {"over the error budget"}
     assert files() == ["best.toml", "model.onnx"]
+
+
+def test_a_precision_that_gains_but_is_over_the_budget_keeps_its_worst_node_in_float():
+    """The first product ignores one huge feature, beside which the others would all round to zero."""
+    samples, first = rows(4, 8), rows(8)
+    samples[:, 0], first[0] = 1e4, 0
+    text = f"(float[n,8] x) => (float[n,{WIDTH}] y) {{ p = MatMul(x, a)  r = Relu(p)  y = MatMul(r, b) }}"
+    feeds = [{"x": row[None]} for row in samples]
+    found = tune(
+        save(text, a=first, b=rows(WIDTH)), goal="memory", seconds=AMPLE_SECONDS, max_error=0.05, samples=feeds
+    )
+    whole = next(trial for trial in found["trials"] if trial["precision"] == "int8-dynamic")
+    assert (whole["verdict"], found["winner"]["precision"]) == ("over the error budget", "int8-dynamic-mixed")
+    assert found["winner"]["error"] <= 0.05 < whole["error"]
 
 
 def trials_with_batches(model):

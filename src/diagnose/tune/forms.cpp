@@ -1,6 +1,5 @@
 #include "diagnose/tune/forms.h"
 
-#include <algorithm>
 #include <charconv>
 
 #include "cache/settings.h"
@@ -98,17 +97,19 @@ std::vector<Form> list_forms(const Subject& subject, const Request& request, con
   if (subject.options.providers.empty() && request.goal != Goal::Memory && gpu::device_count() > 0)
     add_gpu_forms(usual, request.max_error.has_value(), forms);
   if (request.max_error) add_lossy_forms(usual, model, forms);
-  // Fitting INT8 to a budget can take all the time there is, and FP16 is sure to save memory.
-  if (request.goal == Goal::Memory)
-    std::stable_partition(forms.begin(), forms.end(),
-                          [](const Form& form) { return !form.precision.starts_with("int8"); });
   return forms;
+}
+
+Form mixed_form(Form whole) {
+  return {whole.precision + "-mixed", std::move(whole.settings), true, whole.method, nullptr, true};
 }
 
 void convert(Form& form, const Subject& subject, std::span<const quantize::Sample> samples, double max_error,
              const std::string& scratch_path, const Progress& progress) {
   quantize::ModelFile file(subject.source());
-  const quantize::Recipe recipe{.method = form.method.value(), .keep_io_types = true, .max_error = max_error};
+  const quantize::Recipe recipe{.method = form.method.value(),
+                                .keep_io_types = true,
+                                .max_error = form.is_mixed ? std::optional(max_error) : std::nullopt};
   const SessionOptions options{.threads = subject.options.threads,
                                .custom_operators = subject.options.custom_operators};
   quantize::quantize_within_budget(file.model, samples, recipe, {for_trials(options), progress});

@@ -21,7 +21,10 @@ struct Form {
   /// If it needs a model of its own: how that is made, and then the file, which has no name.
   std::optional<quantize::Method> method = {};
   std::shared_ptr<const MappedFile> converted = {};
+  /// Whether the most harmful nodes stay in float, as many as the error budget needs.
+  bool is_mixed = false;
 
+  bool can_be_mixed() const { return method && !is_mixed; }
   bool is_on_gpu() const { return settings.backend != Backend::Cpu; }
   std::string provider() const;
 };
@@ -29,7 +32,9 @@ struct Form {
 /// The default first, then the others that the request allows and the machine may have, the likeliest to win first.
 std::vector<Form> list_forms(const Subject& subject, const Request& request, const Model& model);
 
-/// Makes its model, within the error budget. It is written at `scratch_path`, and at once unlinked.
+Form mixed_form(Form whole);
+
+/// Makes its model. That is written at `scratch_path`, and at once unlinked.
 void convert(Form& form, const Subject& subject, std::span<const quantize::Sample> samples, double max_error,
              const std::string& scratch_path, const Progress& progress);
 

@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <set>
+#include <utility>
 
 #include "core/check.h"
 #include "core/cpu_count.h"
@@ -59,6 +61,12 @@ Inputs inputs_of(const Model& model, const quantize::Sample& sample) {
   return inputs;
 }
 
+const char* verdict_on(const Gain& gain) {
+  constexpr double kPlainLoss = 1 / 1.5;
+  if (gain.is_beyond_noise()) return "better";
+  return gain.high < 1 || gain.estimate < kPlainLoss ? "worse" : "within the noise";
+}
+
 class Search {
  public:
   Search(const Subject& subject, const Request& request)
@@ -66,14 +74,11 @@ class Search {
 
   Outcome run() {
     set_up();
-    for (std::optional<Choice> before; before != best_.choice;) {
-      const bool is_first_round = !before;
-      before = best_.choice;
-      try_forms(is_first_round ? kFormsEnd : kSearchEnd);
-      try_threads();
-      try_batches();
-      try_levels();
-    }
+    try_forms(kFormsEnd);
+    descend();
+    // Finding the nodes to keep in float can take all the time there is, so it comes last.
+    for (const auto& [gain, form] : std::exchange(too_lossy_, {})) forms_.push_back(mixed_form(forms_[form]));
+    descend();
     confirm();
     const std::optional<Gain>& gain = outcome_.gain;
     const std::string comment =
@@ -123,6 +128,16 @@ class Search {
     samples_ = std::move(spread);
     outcome_.error_samples = held_out.size();
     return held_out;
+  }
+
+  void descend() {
+    for (std::optional<Choice> before; before != best_.choice;) {
+      before = best_.choice;
+      try_threads();
+      try_batches();
+      try_levels();
+      try_forms(kSearchEnd);
+    }
   }
 
   void try_forms(double end) {
@@ -189,22 +204,24 @@ class Search {
     const double budget = request_.max_error.value_or(0);
     const bool is_right = error <= (forms_[choice.form].is_lossy ? budget : std::max(budget, kRoundingError));
     const auto has_time = [&](int /*rounds*/) { return search_seconds_left(end) > 0; };
-    const Gain gain = is_right ? race(best_, challenger, task, {.has_time = has_time}) : Gain();
+    // What a precision would gain shows whether it is worth a larger budget, or a mixed form.
+    const bool is_timed = is_right || (is_new_form && forms_[choice.form].is_lossy);
+    const Gain gain = is_timed ? race(best_, challenger, task, {.has_time = has_time}) : Gain();
 
     Trial& trial = add_trial(challenger);
     trial.error = error;
+    if (is_timed) {
+      trial.figures = challenger.contender->figures();
+      trial.gain = *outcome_.trials[best_.trial].gain * gain.estimate;
+    }
+    trial.verdict = is_right ? verdict_on(gain) : request_.max_error ? "over the error budget" : "changes the outputs";
     measured_changes_.insert(change);
     std::erase_if(outcome_.skipped, [&](const auto& skipped) { return skipped.first == change; });
-    if (!is_right) {
-      trial.verdict = request_.max_error ? "over the error budget" : "changes the outputs";
-      return;
-    }
-    if (is_new_form) ruled_out_.erase(choice.form);
-    trial.figures = challenger.contender->figures();
-    trial.gain = *outcome_.trials[best_.trial].gain * gain.estimate;
-    const bool is_worse = gain.high < 1 || gain.estimate < 1 / 1.5;
-    trial.verdict = gain.is_beyond_noise() ? "better" : is_worse ? "worse" : "within the noise";
-    if (gain.is_beyond_noise()) best_ = challenger;
+
+    if (is_right && is_new_form) ruled_out_.erase(choice.form);
+    if (!gain.is_beyond_noise()) return;
+    if (is_right) best_ = challenger;
+    if (!is_right && forms_[choice.form].can_be_mixed()) too_lossy_.emplace(*trial.gain, choice.form);
   } catch (const OutOfTime&) {
     if (!measured_changes_.contains(change)) skip(change, "it does not fit in the time budget");
   } catch (const Error& error) {
@@ -321,7 +338,8 @@ class Search {
   Holder best_;
   std::set<Choice> tried_;
   std::set<std::string> measured_changes_;
-  std::set<size_t> ruled_out_;  // forms
+  std::set<size_t> ruled_out_;                               // forms
+  std::multimap<double, size_t, std::greater<>> too_lossy_;  // forms, by what they would gain
   Outcome outcome_;
 };
 

@@ -46,7 +46,7 @@ struct Trial {
   int callers = 1;
   int64_t batch = 0;  ///< 0: as given
   double error = 0;
-  /// These two are missing if the error ruled it out. The gain is in the goal, over the default.
+  /// These two may be missing if the error ruled it out. The gain is in the goal, over the default.
   std::optional<Figures> figures;
   std::optional<double> gain;
   std::string verdict;
