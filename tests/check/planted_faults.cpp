@@ -105,7 +105,11 @@ std::optional<passes::Patch> passes::fold_reshape_target(const Node& root) {
   return Patch::forward({root.input(0)});
 }
 
-KernelPtr cpu::lower_reduce(const Node& node, const Lowering& /*lowering*/) {
+/// ReduceMin is right only on the narrowest instruction set.
+KernelPtr cpu::lower_reduce(const Node& node, const Lowering& lowering) {
+  if (node.operation.is("ReduceMin") && std::string_view(lowering.kernels.name) != "baseline") {
+    return std::make_shared<DamagingKernel>(node, "reduce", [](std::span<float> result, auto) { result[0] = 9; });
+  }
   return node.operation.is("ReduceMax") ? std::make_shared<StrideBlindKernel>(node) : nullptr;
 }
 

@@ -66,6 +66,12 @@ def test_a_nan_is_traced_to_its_cause(x, w, cause):
     assert cause in str(check(text, {"x": np.float32([x])}, {"w": np.float32(w)}))
 
 
+def test_a_nan_from_made_up_inputs_says_so():
+    text = "(float[9] x) => (float[9] y) { y = Log(x) }"
+    assert "Made-up inputs may be the cause" in str(check(text))
+    assert "Made-up" not in str(check(text, {"x": -np.ones(9, np.float32)}))
+
+
 def test_a_nan_is_found_in_a_late_turn_of_a_loop():
     text = """(float x) => (float y) {
         [turns] y = Loop(count, , x) <body = body(int64 i, bool go, float v) => (bool on, float next) {

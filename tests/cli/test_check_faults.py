@@ -70,6 +70,20 @@ def test_the_switch_keeps_the_passes_that_were_off_already(faulty):
     assert fault["option"] == "--config tenspeed.disable_passes=fuse_gelu,merge_transposes"
 
 
+def test_the_pass_that_only_leads_to_the_faulty_one_is_not_blamed(faulty):
+    faulty.save(around("t = Transpose<perm=[1,0,2]>(b)  c = com.microsoft.FusedMatMul<transA=1>(t, w)"))
+    fault = only_fault(faulty("check", "model.onnx", status=1))
+    assert pick(fault, "level", "pass_name") == ("extended", "merge_transposes")
+
+
+def test_a_kernel_that_is_wrong_on_wide_vectors_is_avoided_by_the_instruction_set(faulty):
+    faulty.save(around("[culprit] c = ReduceMin(b, axes)"))
+    if faulty("info", "model.onnx", "--report")["report"]["instruction_set"] == "baseline":
+        pytest.skip("this machine has one instruction set")
+    fault = only_fault(faulty("check", "model.onnx", status=1))
+    assert pick(fault, "kind", "node", "option") == ("kernel", "culprit", "--config tenspeed.isa=baseline")
+
+
 def test_a_fusion_that_misleads_its_kernel_is_named(faulty):
     faulty.save(around(WRONG_IN_A_FUSION))
     fault = only_fault(faulty("check", "model.onnx", status=1))

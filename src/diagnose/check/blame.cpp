@@ -11,16 +11,27 @@
 namespace tenspeed::diagnose {
 namespace {
 
+constexpr const char* kPassesEntry = "tenspeed.disable_passes";
+
 class Blamer {
  public:
   Blamer(Fault& fault, const SessionOptions& options) : fault_(fault), options_(options) {}
 
-  /// The last pass that the fault needs; earlier ones may only have cleared its way.
+  /// The last pass that the fault needs. One that only cleared its way also keeps it from firing when it is off.
   std::string pass() const {
+    std::vector<std::pair<std::string, Report>> cures;
     for (const Report::Pass& pass : std::views::reverse(fault_.outcome.report.passes)) {
-      if (!cure_by_entry("tenspeed.disable_passes", without(pass.name)).empty()) return pass.name;
+      SessionOptions changed = options_;
+      changed.config[kPassesEntry] = without(pass.name);
+      Outcome outcome = fault_.trial.run(changed);
+      if (!fault_.trial.wrong_output(outcome)) cures.emplace_back(pass.name, std::move(outcome.report));
     }
-    return "";
+    const auto others_that_still_fire = [&](const auto& cure) {
+      return std::ranges::count_if(cures, [&](const auto& other) {
+        return std::ranges::count(cure.second.passes, other.first, &Report::Pass::name) > 0;
+      });
+    };
+    return cures.empty() ? "" : std::ranges::max_element(cures, {}, others_that_still_fire)->first;
   }
   std::string without(const std::string& pass) const {
     std::vector<std::string> names = parse_config(options_.config).disabled_passes;
@@ -32,12 +43,14 @@ class Blamer {
 
   std::string cure_by_provider() const {
     if (options_.providers.empty()) return "";
-    return cure([](SessionOptions& options) { options.providers.clear(); }, format("--provider {}", cpu::kProviderName));
+    return cure([](SessionOptions& options) { options.providers.clear(); },
+                format("--provider {}", cpu::kProviderName));
   }
   /// Other code for the same graph.
   std::string cure_by_other_kernel() const {
     std::string flags;
-    if (fault_.outcome.report.threads > 1) flags = cure([](SessionOptions& options) { options.threads = 1; }, "--threads 1");
+    if (fault_.outcome.report.threads > 1)
+      flags = cure([](SessionOptions& options) { options.threads = 1; }, "--threads 1");
     if (flags.empty() && fault_.outcome.report.precision == "bf16") {
       flags = cure([](SessionOptions& options) { options.config.erase("tenspeed.precision"); }, "--precision fp32");
     }
@@ -81,7 +94,7 @@ const Report::Node* step_of(const Report& report, const Node* node) {
 std::string find_culprit(const Blamer& blamer, CheckResult::Finding& finding) {
   finding.pass_name = blamer.pass();
   const std::string pass_flags =
-      finding.pass_name.empty() ? "" : "--config tenspeed.disable_passes=" + blamer.without(finding.pass_name);
+      finding.pass_name.empty() ? "" : format("--config {}={}", kPassesEntry, blamer.without(finding.pass_name));
   const auto conclude = [&](const char* kind, const std::string& option, std::string culprit) {
     finding.kind = kind;
     finding.option = option;
@@ -97,10 +110,12 @@ std::string find_culprit(const Blamer& blamer, CheckResult::Finding& finding) {
     return conclude("pass", pass_flags, format("the pass '{}'", finding.pass_name));
   }
   if (!plain_flags.empty()) {
-    if (const std::string flags = blamer.cure_by_other_kernel(); !flags.empty()) return conclude("kernel", flags, kernel);
+    if (const std::string flags = blamer.cure_by_other_kernel(); !flags.empty())
+      return conclude("kernel", flags, kernel);
     // The plain kernels run a fused node's body, so they cannot tell what the pass says of it from what a kernel does.
     if (!pass_flags.empty()) {
-      return conclude("fusion", pass_flags, format("the pass '{}' or {} that runs its result", finding.pass_name, kernel));
+      return conclude("fusion", pass_flags,
+                      format("the pass '{}' or {} that runs its result", finding.pass_name, kernel));
     }
   }
   if (const std::string flags = blamer.cure_by_level(OptimizationLevel::Extended); !flags.empty()) {

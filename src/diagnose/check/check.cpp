@@ -184,11 +184,12 @@ class Checker {
       const std::string reach = !fault->output.empty()       ? format(", which reaches output '{}'", fault->output)
                                 : which == &RangeFaults::nan ? ", which reaches no output"
                                                              : "";
+      const char* doubt = fails && !subject_.made_up.empty() ? " Made-up inputs may be the cause." : "";
       const auto shows = [which](const Example& smaller) { return find_range_faults(smaller).*which != nullptr; };
       add({.kind = kind,
            .fails = fails,
-           .message = format("On the plain kernels{}, {}{} {}{}.", place, node,
-                             fault->within.empty() ? "" : format(" in '{}'", fault->within), fault->what, reach),
+           .message = format("On the plain kernels{}, {}{} {}{}.{}", place, node,
+                             fault->within.empty() ? "" : format(" in '{}'", fault->within), fault->what, reach, doubt),
            .node = node.name,
            .op = to_string(node.operation),
            .nodes = {node.name},
