@@ -165,6 +165,7 @@ struct AttentionArguments {
   int keys = 0;
   int depth = 0;
   int width = 0;  ///< of the values
+  int most_length = 0;  ///< of a sample, where there are last positions
   /// For each operand, from query to query, or from key to key where it has no queries.
   Offset rows[kOperands] = {};
   Offset columns[kOperands] = {};

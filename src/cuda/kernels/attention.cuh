@@ -15,7 +15,7 @@ struct Head {
 
   INLINE Head(const AttentionArguments& a, unsigned index) : a(a), place(a.heads, index), length(a.keys) {
     if (a.pointers[Operand::kLastPosition] == nullptr) return;
-    length = clamp(*row<int>(Operand::kLastPosition, 0), -1, a.keys - 1) + 1;
+    length = clamp(*row<int>(Operand::kLastPosition, 0), -1, a.most_length - 1) + 1;
     cached = maximum(length - a.queries, 0);
   }
 
