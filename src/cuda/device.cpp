@@ -65,6 +65,11 @@ std::map<std::string, const Function*> CudaDevice::functions() const {
   return functions_;
 }
 
+size_t CudaDevice::function_count() const {
+  const std::lock_guard lock(mutex_);
+  return functions_.size();
+}
+
 std::shared_ptr<void> CudaDevice::table(std::string bytes) {
   const std::lock_guard lock(mutex_);
   if (const auto found = tables_.find(bytes); found != tables_.end()) return found->second;

@@ -32,6 +32,7 @@ class CudaDevice final : public Device {
   const Function& function(const std::string& source);
   /// All that the session has asked for, by their sources.
   std::map<std::string, const Function*> functions() const;
+  size_t function_count() const;
 
   /// A copy of the bytes on the GPU. Equal tables share one.
   std::shared_ptr<void> table(std::string bytes);

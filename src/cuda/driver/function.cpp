@@ -95,12 +95,16 @@ const Function& Function::of(const Gpu& gpu, const std::string& source, std::str
 
 bool Function::is_compiled() const { return code_.wait_for(std::chrono::seconds(0)) == std::future_status::ready; }
 
+const std::string* Function::code_if_any() const try { return &code_.get(); } catch (const Error&) {
+  return nullptr;
+}
+
 CUfunction Function::handle() const {
   const std::lock_guard lock(loading_);
   if (handle_ != nullptr) return handle_;
   CUmodule module = nullptr;
   CUfunction function = nullptr;
-  CALL_DRIVER(cuModuleLoadData, &module, code().data());
+  CALL_DRIVER(cuModuleLoadData, &module, code_.get().data());
   CALL_DRIVER(cuModuleGetFunction, &function, module, "run");
   CALL_DRIVER(cuFuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, gpu_->most_shared_bytes);
   return handle_ = function;

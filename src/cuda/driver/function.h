@@ -26,9 +26,9 @@ class Function {
 
   bool is_compiled() const;
   void wait() const { code_.wait(); }
-  /// These two wait for the compiler, and throw if it has failed.
-  const std::string& code() const { return code_.get(); }
-  /// The context must be current.
+  /// Waits for the compiler. Null if that has failed.
+  const std::string* code_if_any() const;
+  /// Waits for the compiler, and throws if that has failed. The context must be current.
   CUfunction handle() const;
 
  private:

@@ -43,15 +43,15 @@ Launch tile(CudaDevice& device, const Arrays& arrays) {
 
 Recipe blocks(const Operation& op, CudaDevice& device) {
   const int64_t side = op.get_int("blocksize");
-  const bool is_depth_first = op.get_string("mode", "DCR") == "CRD";
-  const auto prepare = [&device, side, is_depth_first, deepens = op.is("SpaceToDepth")](const Arrays& arrays) {
+  const bool has_channels_outermost = op.get_string("mode", "DCR") == "CRD";
+  const auto prepare = [&device, side, has_channels_outermost, deepens = op.is("SpaceToDepth")](const Arrays& arrays) {
     const Array& deep = deepens ? arrays.output() : arrays.input(0);
     const Array& wide = deepens ? arrays.input(0) : arrays.output();
     const Shape box{wide.shape[0], wide.shape[1], deep.shape[2], side, deep.shape[3], side};
     const Strides& steps = deep.strides;
-    const int64_t in_block = is_depth_first ? steps[1] : steps[1] * box[1];
+    const int64_t in_block = has_channels_outermost ? steps[1] : steps[1] * box[1];
     const Array deep_view = deep.seen_as(
-        box, {steps[0], is_depth_first ? steps[1] * side * side : steps[1], steps[2], in_block * side, steps[3], in_block});
+        box, {steps[0], has_channels_outermost ? steps[1] * side * side : steps[1], steps[2], in_block * side, steps[3], in_block});
     return deepens ? copy_launch(device, wide.reshaped(box), deep_view) : copy_launch(device, deep_view, wide.reshaped(box));
   };
   return {.name = "copy", .prepare = prepare};
