@@ -5,6 +5,7 @@ option(TENSPEED_BUILD_TESTS "Build the C++ tests" OFF)
 option(TENSPEED_BUILD_PYTHON "Build the Python module" OFF)
 option(TENSPEED_WITH_IMAGES "Decode images, with stb_image" ON)
 option(TENSPEED_WITH_REGEX "Match regular expressions, with RE2" ON)
+option(TENSPEED_WITH_CUDA "Build the GPU provider, where the headers of CUDA and cuDNN are" ON)
 option(TENSPEED_FUZZ "Build with ASan and UBSan, and add the fuzzers to the tests; needs Clang" OFF)
 option(TENSPEED_WERROR "Treat warnings as errors" OFF)
 

@@ -6,7 +6,7 @@ CLIENTS_PYTHON := build/clients/bin/python
 BUILD := build/release
 MINUTES ?= 20
 WITH_TENSPEED := PYTHONPATH=$(CURDIR)/$(BUILD)/python
-CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.c' '*.cpp')
+CXX_FILES = $(shell git ls-files --cached --others --exclude-standard '*.h' '*.c' '*.cpp' '*.cuh')
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev \
                   libcli11-dev libflatbuffers-dev libxxhash-dev libre2-dev libstb-dev libtomlplusplus-dev \

@@ -36,3 +36,6 @@ add_library(eight_cpus MODULE eight_cpus.cpp)
 
 add_subdirectory(check)
 add_subdirectory(fuzz)
+if(TARGET tenspeed_gpu_library)
+  add_subdirectory(cuda/emulator)
+endif()

@@ -23,7 +23,8 @@ CudaDevice::CudaDevice(Options options)
   const Current current(gpu_);
   CUcontext context = nullptr;
   DRIVER(cuStreamGetCtx)(reinterpret_cast<CUstream>(*options_.user_stream), &context);
-  require(context == gpu_.context, "option 'user_compute_stream': expected a stream of {}, got another's", description_);
+  require(context == gpu_.context, "option 'user_compute_stream': expected a stream of {}, got another's",
+          description_);
 }
 
 CudaDevice::~CudaDevice() {
@@ -73,7 +74,8 @@ size_t CudaDevice::function_count() const {
 std::shared_ptr<void> CudaDevice::table(std::string bytes) {
   const std::lock_guard lock(mutex_);
   if (const auto found = tables_.find(bytes); found != tables_.end()) return found->second;
-  if (tables_.size() >= kMostTables) std::erase_if(tables_, [](const auto& entry) { return entry.second.use_count() == 1; });
+  if (tables_.size() >= kMostTables)
+    std::erase_if(tables_, [](const auto& entry) { return entry.second.use_count() == 1; });
   // A stream of its own, so that the copy waits for no other work.
   if (!table_stream_) table_stream_ = cuda::create_stream(gpu_);
   std::shared_ptr<void> block = allocate(bytes.size());

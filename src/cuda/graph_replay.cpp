@@ -126,8 +126,9 @@ class GraphReplay final : public Replay, Recorder {
   }
 
   void launch(const CUDA_KERNEL_NODE_PARAMS& kernel) override {
-    is_same_work_ = is_same_work_ && !to_update_.empty() && to_update_[0].function == kernel.func &&
-                    DRIVER(cuGraphExecKernelNodeSetParams)(executable_.get(), to_update_[0].node, &kernel) == CUDA_SUCCESS;
+    is_same_work_ =
+        is_same_work_ && !to_update_.empty() && to_update_[0].function == kernel.func &&
+        DRIVER(cuGraphExecKernelNodeSetParams)(executable_.get(), to_update_[0].node, &kernel) == CUDA_SUCCESS;
     if (is_same_work_) to_update_ = to_update_.subspan(1);
   }
 

@@ -105,13 +105,15 @@ class Parser {
     if (options_.timing_folder == "") options_.timing_folder = ".";
     for (const auto& some : profile_) {
       for (const auto& [name, shape] : some) {
-        require(std::ranges::all_of(profile_, [&input = name](const auto& other) { return other.contains(input); }),
-                "'{}' needs a shape in each of trt_profile_min_shapes, trt_profile_opt_shapes and trt_profile_max_shapes",
-                name);
+        require(
+            std::ranges::all_of(profile_, [&input = name](const auto& other) { return other.contains(input); }),
+            "'{}' needs a shape in each of trt_profile_min_shapes, trt_profile_opt_shapes and trt_profile_max_shapes",
+            name);
       }
     }
     for (const auto& [name, least] : profile_[0]) {
-      const ShapeRange& range = options_.profile.emplace_back(ShapeRange{name, least, profile_[1][name], profile_[2][name]});
+      const ShapeRange& range =
+          options_.profile.emplace_back(ShapeRange{name, least, profile_[1][name], profile_[2][name]});
       require(std::ranges::equal(least, range.usual, std::less_equal()) &&
                   std::ranges::equal(range.usual, range.most, std::less_equal()),
               "the profile of '{}' must have min <= opt <= max on each axis, got {}, {} and {}", name, least,
@@ -133,7 +135,9 @@ class Parser {
   }
   void refuse(std::initializer_list<std::string_view> keys, std::string_view why) {
     for (const std::string_view key : keys) {
-      readers_[key] = [why](Text text) { require(text.empty() || text == "0" || text == "False" || text == "false", why); };
+      readers_[key] = [why](Text text) {
+        require(text.empty() || text == "0" || text == "False" || text == "false", why);
+      };
     }
   }
 
@@ -179,7 +183,9 @@ class Parser {
     readers_["trt_max_workspace_size"] = [this](Text text) {
       options_.workspace_limit = number(text) == 0 ? SIZE_MAX : number(text);
     };
-    readers_["trt_builder_optimization_level"] = [this](Text text) { options_.effort = static_cast<int>(number(text, 5)); };
+    readers_["trt_builder_optimization_level"] = [this](Text text) {
+      options_.effort = static_cast<int>(number(text, 5));
+    };
     size_t position = 0;
     for (const auto* key : {"trt_profile_min_shapes", "trt_profile_opt_shapes", "trt_profile_max_shapes"}) {
       readers_[key] = [&named = profile_[position++]](Text text) { named = shapes(text); };
@@ -193,8 +199,8 @@ class Parser {
     refuse({"trt_dla_enable"}, "DLA is not supported: this is Tenspeed's engine builder, not NVIDIA's TensorRT");
     refuse({"trt_int8_enable", "trt_int8_calibration_table_name", "trt_int8_use_native_calibration_table"},
            "INT8 calibration tables are not supported: this is Tenspeed's engine builder, not NVIDIA's TensorRT");
-    refuse({"trt_bf16_enable", "trt_dump_ep_context_model", "trt_engine_decryption_enable", "trt_extra_plugin_lib_paths",
-            "trt_weight_stripped_engine_enable"},
+    refuse({"trt_bf16_enable", "trt_dump_ep_context_model", "trt_engine_decryption_enable",
+            "trt_extra_plugin_lib_paths", "trt_weight_stripped_engine_enable"},
            "it is not supported: this is Tenspeed's engine builder, not NVIDIA's TensorRT");
   }
 

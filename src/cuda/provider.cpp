@@ -13,7 +13,10 @@ namespace {
 class CudaProvider final : public Provider {
  public:
   CudaProvider(Options options, const SessionOptions& session)
-      : device_(std::move(options)), tuner_(device_), logger_(session.log_severity, session.on_log), on_progress_(session.on_progress) {}
+      : device_(std::move(options)),
+        tuner_(device_),
+        logger_(session.log_severity, session.on_log),
+        on_progress_(session.on_progress) {}
 
   std::string_view name() const override { return builds_engine() ? kEngineProviderName : kCudaProviderName; }
   Device* device() override { return &device_; }
@@ -23,7 +26,8 @@ class CudaProvider final : public Provider {
   std::vector<std::string> before_passes(Graph& graph) override {
     widen(graph);
     // These make nodes for the CPU's kernels. Without the integer ones, a quantised model runs on floats.
-    return {"fuse_expansion", "fuse_quantized_average", "hoist_quantize", "sink_dequantize", "tabulate", "use_integer_product"};
+    return {"fuse_expansion", "fuse_quantized_average", "hoist_quantize", "sink_dequantize",
+            "tabulate",       "use_integer_product"};
   }
 
   void after_passes(Graph& graph, bool may_fuse) override {
@@ -56,18 +60,22 @@ class CudaProvider final : public Provider {
 
   std::vector<KernelPtr> compile(std::span<const Node* const> partition) override {
     std::vector<KernelPtr> kernels;
-    for (const Node* node : partition) kernels.push_back(make_kernel(lower(*node, {device_, tuner_, device_.add_site(to_string(*node))})));
+    for (const Node* node : partition)
+      kernels.push_back(make_kernel(lower(*node, {device_, tuner_, device_.add_site(to_string(*node))})));
     return kernels;
   }
 
   KernelPtr strided_copy() override {
-    return make_kernel({"copy", [this](const Arrays& arrays) { return copy_launch(device_, arrays.input(0), arrays.output()); }});
+    return make_kernel(
+        {"copy", [this](const Arrays& arrays) { return copy_launch(device_, arrays.input(0), arrays.output()); }});
   }
 
   void describe(Report& report) override {
     Report::Gpu& gpu = report.gpu;
     gpu.device = device_.gpu().name;
-    gpu.precision = device_.options().uses_fp16 ? "fp16" : may_use_tensor_cores(device_, DType::Float32) ? "tf32" : "fp32";
+    gpu.precision = device_.options().uses_fp16                     ? "fp16"
+                    : may_use_tensor_cores(device_, DType::Float32) ? "tf32"
+                                                                    : "fp32";
     gpu.choices = tuner_.report();
     if (!caches_) return;
     gpu.builder = "Tenspeed's own engine builder; it is not NVIDIA's TensorRT, and reads no TensorRT plan files";

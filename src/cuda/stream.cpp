@@ -17,7 +17,8 @@ std::string to_string(const Fault& fault) {
     case Fault::kIndex:
       return format("index {} is out of range for size {}", fault.value, fault.limit);
     case Fault::kDivision:
-      return fault.limit == 0 ? "integer division by zero" : format("the integer division {} / -1 overflows", fault.value);
+      return fault.limit == 0 ? "integer division by zero"
+                              : format("the integer division {} / -1 overflows", fault.value);
     case Fault::kLength:
       return format("seqlens_k must be below {}, and -1 or more, got {}", fault.limit, fault.value);
     default:
@@ -58,8 +59,9 @@ void CudaStream::upload(void* device, const void* host, size_t bytes) {
 
 void CudaStream::write(void* device, const void* host, size_t bytes) {
   if (write_ == nullptr) {
-    write_ = &device_.function(kernel_source("numbers.cuh", "WriteArguments", kMostImmediateBytes,
-                                             "if (thread_index() < a.size) a.target[thread_index()] = a.bytes[thread_index()];"));
+    write_ = &device_.function(
+        kernel_source("numbers.cuh", "WriteArguments", kMostImmediateBytes,
+                      "if (thread_index() < a.size) a.target[thread_index()] = a.bytes[thread_index()];"));
   }
   WriteArguments arguments{static_cast<unsigned char*>(device), static_cast<int>(bytes)};
   std::memcpy(arguments.bytes, host, bytes);

@@ -9,10 +9,10 @@
 #define TENSPEED_QUOTE(name) #name
 /// The function of that name, which is looked up once. Headers rename functions to their current versions, so the
 /// name is expanded first.
-#define TENSPEED_FIND(library, function)                                                                     \
-  ([] {                                                                                                      \
-    static void* const kAddress = ::tenspeed::cuda::find_function(library, TENSPEED_QUOTE(function));        \
-    return reinterpret_cast<decltype(&function)>(kAddress);                                                  \
+#define TENSPEED_FIND(library, function)                                                              \
+  ([] {                                                                                               \
+    static void* const kAddress = ::tenspeed::cuda::find_function(library, TENSPEED_QUOTE(function)); \
+    return reinterpret_cast<decltype(&function)>(kAddress);                                           \
   }())
 #define DRIVER(function) TENSPEED_FIND(::tenspeed::cuda::Library::Driver, function)
 /// Calls the driver, and throws EPFail if that fails.

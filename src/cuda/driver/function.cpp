@@ -52,7 +52,8 @@ std::string compile(const std::string& source, int architecture) {
     texts.push_back(file.text);
   }
   const auto expect_success = [](nvrtcResult result, const std::string& log = "") {
-    if (result != NVRTC_SUCCESS) fail(ErrorCode::EPFail, "NVRTC failed: {} {}", NVRTC(nvrtcGetErrorString)(result), log);
+    if (result != NVRTC_SUCCESS)
+      fail(ErrorCode::EPFail, "NVRTC failed: {} {}", NVRTC(nvrtcGetErrorString)(result), log);
   };
   nvrtcProgram program = nullptr;
   expect_success(NVRTC(nvrtcCreateProgram)(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()),

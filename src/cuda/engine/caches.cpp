@@ -23,15 +23,18 @@ void describe_model(const Graph& graph, std::string& text) {
     for (const Edge* input : node->inputs()) {
       if (input == nullptr) continue;
       text += format(" {}:{}", input->name, input->type.dtype);
-      for (const Dim& dim : input->type.dims.value_or(Dims())) text += format(",{}", dim.is_constant() ? dim.value() : -1);
+      for (const Dim& dim : input->type.dims.value_or(Dims()))
+        text += format(",{}", dim.is_constant() ? dim.value() : -1);
     }
     for (const Subgraph& subgraph : node->subgraphs) describe_model(*subgraph.graph, text);
   }
 }
 
 std::string engine_key(const Graph& graph, const Options& options) {
-  std::string text = format("{} {} {} {}", options.uses_fp16, options.uses_tf32, options.effort, options.workspace_limit);
-  for (const ShapeRange& range : options.profile) text += format(" {}{}{}{}", range.input, range.least, range.usual, range.most);
+  std::string text =
+      format("{} {} {} {}", options.uses_fp16, options.uses_tf32, options.effort, options.workspace_limit);
+  for (const ShapeRange& range : options.profile)
+    text += format(" {}{}{}{}", range.input, range.least, range.usual, range.most);
   describe_model(graph, text);
   return text;
 }
@@ -39,13 +42,15 @@ std::string engine_key(const Graph& graph, const Options& options) {
 std::string versions() {
   std::string kernels;
   for (const KernelFile& file : kernel_files()) kernels += file.text;
-  return format("Tenspeed {} ({}), {}", TENSPEED_VERSION, to_string(cache::digest_of(kernels)).substr(0, 8), library_versions());
+  return format("Tenspeed {} ({}), {}", TENSPEED_VERSION, to_string(cache::digest_of(kernels)).substr(0, 8),
+                library_versions());
 }
 
 bool has_all(const Choices& stored, const Choices& wanted) {
   return std::ranges::all_of(wanted, [&](const auto& entry) {
     const auto found = stored.find(entry.first);
-    return found != stored.end() && found->second.family == entry.second.family && found->second.index == entry.second.index;
+    return found != stored.end() && found->second.family == entry.second.family &&
+           found->second.index == entry.second.index;
   });
 }
 
@@ -64,7 +69,8 @@ Caches::Caches(CudaDevice& device, Tuner& tuner, const Graph& graph, Logger logg
     tuner.learn(in_timing_ = read(timing_).choices);
   }
   if (!options.engine_folder) return;
-  engine_.path = path(*options.engine_folder, format("{}_{}.engine", options.engine_prefix, cache::digest_of(gpu + engine_key(graph, options))));
+  engine_.path = path(*options.engine_folder, format("{}_{}.engine", options.engine_prefix,
+                                                     cache::digest_of(gpu + engine_key(graph, options))));
   in_engine_ = read(engine_);
   tuner.learn(in_engine_.choices);
   for (auto& [source, code] : in_engine_.kernels) Function::of(device.gpu(), source, std::exchange(code, {}));

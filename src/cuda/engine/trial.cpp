@@ -62,9 +62,10 @@ void Trial::fill(const Array& array, float amplitude) {
                             .result(whole)
                             .position(0)
                             .epilogue({.scale = amplitude})
-                            .launch("unsigned hash = static_cast<unsigned>(i1) * 2654435761U;\n"
-                                    "hash = (hash ^ hash >> 15) * 2246822519U;\n"
-                                    "y = (static_cast<float>(hash >> 16) / 32768 - 1) * a.epilogue.scale;");
+                            .launch(
+                                "unsigned hash = static_cast<unsigned>(i1) * 2654435761U;\n"
+                                "hash = (hash ^ hash >> 15) * 2246822519U;\n"
+                                "y = (static_cast<float>(hash >> 16) / 32768 - 1) * a.epilogue.scale;");
   launch.run(frame_for(launch));
 }
 
@@ -109,8 +110,9 @@ bool Trial::is_right(const Launch& launch) {
                              .value(product_.c)
                              .value(expected_)
                              .epilogue({.scale = tolerance})
-                             .launch("if (!(x0 == x1 || fabsf(x0 - x1) <= a.epilogue.scale * (1 + fabsf(x1))))\n"
-                                     "report(a.sink, Fault::kIndex, 0, 0);");
+                             .launch(
+                                 "if (!(x0 == x1 || fabsf(x0 - x1) <= a.epilogue.scale * (1 + fabsf(x1))))\n"
+                                 "report(a.sink, Fault::kIndex, 0, 0);");
   fill(product_.c, NAN);
   launch.run(frame_for(launch));
   compare.run(frame_for(compare));

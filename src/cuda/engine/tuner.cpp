@@ -40,8 +40,9 @@ std::vector<Candidate> Tuner::candidates(const Product& product, Family family, 
 }
 
 std::optional<Launch> Tuner::rebuild(const Product& product, const Choice& choice) const {
-  std::vector<Candidate> found = choice.family == Family::Tile ? tile_candidates(device_, product, choice.index)
-                                                               : candidates(product, choice.family, {choice.index, 1, true});
+  std::vector<Candidate> found = choice.family == Family::Tile
+                                     ? tile_candidates(device_, product, choice.index)
+                                     : candidates(product, choice.family, {choice.index, 1, true});
   if (found.empty() || found[0].index != choice.index) return std::nullopt;
   return std::move(found[0].launch);
 }
@@ -76,7 +77,8 @@ std::pair<Choice, Launch> Tuner::known_or_fastest(const Product& product) {
   const std::string key = format("{} within {} {} {}", product, options.workspace_limit, options.effort,
                                  may_use_tensor_cores(device_, product.a.dtype));
   if (const auto known = known_.find(key); known != known_.end()) {
-    if (std::optional<Launch> launch = rebuild(product, known->second)) return {used_[key] = known->second, std::move(*launch)};
+    if (std::optional<Launch> launch = rebuild(product, known->second))
+      return {used_[key] = known->second, std::move(*launch)};
   }
   std::pair<Choice, Launch> best = fastest(product);
   known_[key] = used_[key] = best.first;

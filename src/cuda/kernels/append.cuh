@@ -13,13 +13,16 @@ INLINE void append(const AppendArguments& a) {
   if (length < 0 || length > a.most_length) return report(a.sink, Fault::kLength, length - 1, a.most_length);
   const int slot = maximum(static_cast<int>(length) - a.tokens, 0) + token;
   Offset position = slot;
-  if (a.positions != nullptr) position = a.positions_are_consecutive ? a.positions[0] + token : a.positions[block_index()];
-  if (a.pairs > 0 && (position < 0 || position >= a.table_rows)) return report(a.sink, Fault::kIndex, position, a.table_rows);
+  if (a.positions != nullptr)
+    position = a.positions_are_consecutive ? a.positions[0] + token : a.positions[block_index()];
+  if (a.pairs > 0 && (position < 0 || position >= a.table_rows))
+    return report(a.sink, Fault::kIndex, position, a.table_rows);
   UNROLL for (int part = 0; part < 3; ++part) {
     const int heads = part == 0 ? a.heads : a.shared_heads;
     const Offset rows = part == 0 ? a.tokens : a.capacity;
     const int row = part == 0 ? token : slot;
-    const T* source = static_cast<const T*>(a.sources[part]) + sample * a.sample_steps[part] + token * a.token_steps[part];
+    const T* source =
+        static_cast<const T*>(a.sources[part]) + sample * a.sample_steps[part] + token * a.token_steps[part];
     for (int i = thread_index(); i < heads * a.depth && row < rows; i += kThreads) {
       const int column = i % a.depth;
       float x = source[i];
@@ -30,7 +33,8 @@ INLINE void append(const AppendArguments& a) {
         const float partner = is_second ? static_cast<float>(source[i - distance]) : -source[i + distance];
         x = x * static_cast<const T*>(a.cos)[angle] + partner * static_cast<const T*>(a.sin)[angle];
       }
-      static_cast<T*>(a.targets[part])[((sample * heads + i / a.depth) * rows + row) * a.depth + column] = static_cast<T>(x);
+      static_cast<T*>(a.targets[part])[((sample * heads + i / a.depth) * rows + row) * a.depth + column] =
+          static_cast<T>(x);
     }
   }
 }

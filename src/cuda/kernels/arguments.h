@@ -114,7 +114,15 @@ struct WindowAxis {
 
 struct WindowArguments {
   /// The last ones are the position on each spatial axis.
-  enum Operand : int { kOutput, kInput, kWeights, kBias, kResidual, kPosition, kOperands = kPosition + kMostWindowAxes };
+  enum Operand : int {
+    kOutput,
+    kInput,
+    kWeights,
+    kBias,
+    kResidual,
+    kPosition,
+    kOperands = kPosition + kMostWindowAxes
+  };
   void* pointers[kPosition] = {};
   Walk<kOperands> walk;
   WindowAxis axes[kMostWindowAxes];
@@ -164,7 +172,7 @@ struct AttentionArguments {
   int queries = 0;
   int keys = 0;
   int depth = 0;
-  int width = 0;  ///< of the values
+  int width = 0;        ///< of the values
   int most_length = 0;  ///< of a sample, where there are last positions
   /// For each operand, from query to query, or from key to key where it has no queries.
   Offset rows[kOperands] = {};

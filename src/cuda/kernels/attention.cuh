@@ -66,7 +66,8 @@ INLINE void attend_to_one(const AttentionArguments& a) {
   float* weights = reinterpret_cast<float*>(shared_memory()) + kAttentionThreads;
   float* q = weights + kAttentionThreads;
   float* totals = q + a.depth;
-  for (int i = self; i < a.depth; i += kAttentionThreads) q[i] = head.row(Operand::kQuery, query)[i * a.columns[Operand::kQuery]];
+  for (int i = self; i < a.depth; i += kAttentionThreads)
+    q[i] = head.row(Operand::kQuery, query)[i * a.columns[Operand::kQuery]];
   for (int i = self; i < a.width; i += kAttentionThreads) totals[i] = 0;
   sync_block();
   float largest = -infinity();
@@ -121,7 +122,9 @@ class TiledAttention {
 
   static INLINE char* tile_of(int operand) { return shared_memory() + (operand - Operand::kQuery) * kSide * kPitch; }
   /// A lane has two queries.
-  INLINE int query_of(int half) const { return first_query_ + thread_index() / kWarp * 16 + lane_index() / 4 + half * 8; }
+  INLINE int query_of(int half) const {
+    return first_query_ + thread_index() / kWarp * 16 + lane_index() / 4 + half * 8;
+  }
 
   INLINE void fetch(int operand, int first, int end) const {
     constexpr int kRuns = kDepth / 8;

@@ -49,7 +49,8 @@ INLINE void multiply_by_columns(const ProductArguments& a) {
   }
   UNROLL for (int bits = kWarp / 2; bits > 0; bits /= 2) sum += from_lane_xor(sum, bits);
   if (thread_index() % kWarp != 0) return;
-  if (a.pointers[Operand::kBias] != nullptr) sum += static_cast<const T*>(a.pointers[Operand::kBias])[column * a.bias_column];
+  if (a.pointers[Operand::kBias] != nullptr)
+    sum += static_cast<const T*>(a.pointers[Operand::kBias])[column * a.bias_column];
   static_cast<T*>(a.pointers[Operand::kC])[row * a.c_row + column] = static_cast<T>(sum);
 }
 

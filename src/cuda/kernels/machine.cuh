@@ -61,11 +61,11 @@ INLINE void load_transposed_matrices(unsigned (&words)[4], const void* row) {
 // Each `multiply` adds the product of 16 rows and 8 columns, 32 bytes deep, to a warp's sums.
 #if __CUDA_ARCH__ >= 800
 
-#define TENSPEED_MULTIPLY(name, instruction)                                                    \
-  INLINE void name(float (&sums)[4], const unsigned (&x)[4], unsigned y0, unsigned y1) {        \
-    asm volatile(instruction " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"           \
-                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                   \
-                 : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y0), "r"(y1));               \
+#define TENSPEED_MULTIPLY(name, instruction)                                           \
+  INLINE void name(float(&sums)[4], const unsigned(&x)[4], unsigned y0, unsigned y1) { \
+    asm volatile(instruction " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"  \
+                 : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])          \
+                 : "r"(x[0]), "r"(x[1]), "r"(x[2]), "r"(x[3]), "r"(y0), "r"(y1));      \
   }
 TENSPEED_MULTIPLY(multiply_halves, "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32")
 TENSPEED_MULTIPLY(multiply_bfloats, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32")

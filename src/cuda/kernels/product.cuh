@@ -9,7 +9,8 @@
 namespace tenspeed::cuda {
 
 /// `Variant` has the element `Type`, and these constants:
-/// - kRows, kColumns, kDepthBytes and kStages of a block's tile, and kRowWarps, kColumnWarps and kDepthWarps that share it
+/// - kRows, kColumns, kDepthBytes and kStages of a block's tile, and kRowWarps, kColumnWarps and kDepthWarps that share
+/// it
 /// - kUsesTensorCores
 /// - kAxes of the window, or 0, and kIsTransposed
 /// - kCopiesA and kCopiesB, if that factor has aligned vectors along the depth

@@ -21,7 +21,9 @@ struct Box {
     }
   }
   INLINE float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-  INLINE float overlap(const Box& other, int i) const { return fminf(high[i], other.high[i]) - fmaxf(low[i], other.low[i]); }
+  INLINE float overlap(const Box& other, int i) const {
+    return fminf(high[i], other.high[i]) - fmaxf(low[i], other.low[i]);
+  }
 
   INLINE float intersection_over_union(const Box& other) const {
     if (overlap(other, 0) <= 0 || overlap(other, 1) <= 0) return 0;

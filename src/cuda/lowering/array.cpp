@@ -63,10 +63,13 @@ Array Array::seen_as(Shape new_shape, Strides new_strides) const {
   return array;
 }
 
-Array Array::broadcast_to(const Shape& target) const { return seen_as(target, broadcast_strides(shape, strides, target)); }
+Array Array::broadcast_to(const Shape& target) const {
+  return seen_as(target, broadcast_strides(shape, strides, target));
+}
 
 Array Array::reshaped(const Shape& target) const {
-  return seen_as(target, size() == 0 || !present() ? Strides(target.size()) : reshape_strides(shape, strides, target).value());
+  return seen_as(target,
+                 size() == 0 || !present() ? Strides(target.size()) : reshape_strides(shape, strides, target).value());
 }
 
 Array Array::shifted(int64_t elements) const {
@@ -122,17 +125,26 @@ const Array& Arrays::input(size_t index) const {
 
 std::string_view type_name(DType dtype) {
   using enum DType;
-  constexpr std::pair<DType, std::string_view> kNames[] = {
-      {Float32, "float"},     {Float16, "Half"},          {BFloat16, "BFloat16"}, {Float64, "double"},
-      {Bool, "bool"},         {Int8, "signed char"},      {Int16, "short"},       {Int32, "int"},
-      {Int64, "long long"},   {UInt8, "unsigned char"},   {UInt32, "unsigned"},   {UInt16, "unsigned short"},
-      {UInt64, "unsigned long long"}};
+  constexpr std::pair<DType, std::string_view> kNames[] = {{Float32, "float"},
+                                                           {Float16, "Half"},
+                                                           {BFloat16, "BFloat16"},
+                                                           {Float64, "double"},
+                                                           {Bool, "bool"},
+                                                           {Int8, "signed char"},
+                                                           {Int16, "short"},
+                                                           {Int32, "int"},
+                                                           {Int64, "long long"},
+                                                           {UInt8, "unsigned char"},
+                                                           {UInt32, "unsigned"},
+                                                           {UInt16, "unsigned short"},
+                                                           {UInt64, "unsigned long long"}};
   const auto* found = std::ranges::find(kNames, dtype, &std::pair<DType, std::string_view>::first);
   return found != std::end(kNames) ? found->second : "";
 }
 
 int to_int(int64_t size) {
-  if (size > INT32_MAX || size < INT32_MIN) fail(ErrorCode::NotImplemented, "a GPU kernel counts to 2^31, got {}", size);
+  if (size > INT32_MAX || size < INT32_MIN)
+    fail(ErrorCode::NotImplemented, "a GPU kernel counts to 2^31, got {}", size);
   return static_cast<int>(size);
 }
 

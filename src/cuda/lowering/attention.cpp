@@ -51,7 +51,8 @@ Launch attend(CudaDevice& device, const Matrices& operands, AttentionArguments a
   arguments.query_blocks = divisor(ceil_div(arguments.queries, is_tiled ? kTileSide : 1));
   const size_t shared_bytes = is_tiled ? size_t{3} * kTileSide * (2 * padded + kVectorBytes)
                                        : sizeof(float) * (2 * kAttentionThreads + arguments.depth + arguments.width);
-  return launch_of(function, {int64_t{arguments.heads.chunks} * arguments.query_blocks.value, kAttentionThreads, shared_bytes},
+  return launch_of(function,
+                   {int64_t{arguments.heads.chunks} * arguments.query_blocks.value, kAttentionThreads, shared_bytes},
                    arguments, operands);
 }
 
@@ -67,7 +68,8 @@ int64_t rows_of(const Operand& matrices) { return matrices.shape[matrices.rank()
 bool fits(Kernel::Inputs inputs, Operand& output) {
   Shape scores;
   for (const Operand& factor : inputs.first(3)) {
-    if (factor.rank() < 2 || factor.size() == 0 || !broadcast_into(scores, with_sides(factor.shape, 1, 1))) return false;
+    if (factor.rank() < 2 || factor.size() == 0 || !broadcast_into(scores, with_sides(factor.shape, 1, 1)))
+      return false;
   }
   const Operand& q = inputs[0];
   const Operand& v = inputs[2];
@@ -93,16 +95,25 @@ Recipe fused_attention(const Node& node, CudaDevice& device) {
                                .hidden_to_zero = op.get_bool("hidden_to_zero")};
   const auto prepare = [&device, how](const Arrays& arrays) {
     const Array& y = arrays.output();
-    const auto whole = [&](const Array& factor) { return factor.broadcast_to(with_sides(y.shape, rows_of(factor), factor.shape.back())); };
+    const auto whole = [&](const Array& factor) {
+      return factor.broadcast_to(with_sides(y.shape, rows_of(factor), factor.shape.back()));
+    };
     const Shape scores = with_sides(y.shape, rows_of(y), rows_of(arrays.input(2)));
     return attend(device,
                   {y, whole(arrays.input(0)), whole(arrays.input(1).transposed()), whole(arrays.input(2)),
                    arrays.input(3).broadcast_to(scores), arrays.input(4).broadcast_to(scores)},
                   how);
   };
-  const auto layout = [](size_t input, Kernel::Inputs /*inputs*/) { return input == 0 ? Layout::InnerDense : Layout::Any; };
+  const auto layout = [](size_t input, Kernel::Inputs /*inputs*/) {
+    return input == 0 ? Layout::InnerDense : Layout::Any;
+  };
   // With the axes in the order of the queries, the usual transpose and reshape afterwards are views.
-  return {.name = "attention", .prepare = prepare, .output_layout = Layout::InnerDense, .input_layout = layout, .accept = fits, .read_inputs = 5};
+  return {.name = "attention",
+          .prepare = prepare,
+          .output_layout = Layout::InnerDense,
+          .input_layout = layout,
+          .accept = fits,
+          .read_inputs = 5};
 }
 
 using namespace grouped_attention;
@@ -163,13 +174,14 @@ class GroupedAttention {
     std::array<Place, 3> sources;
     for (size_t i = 0; i < 3; ++i) {
       const int64_t first_head = i == kQuery ? 0 : heads_ + (i == kValue ? shared_heads_ : 0);
-      const Array source = arrays_.input(kKey).present() ? arrays_.input(i) : arrays_.input(kQuery).shifted(first_head * depth_);
+      const Array source =
+          arrays_.input(kKey).present() ? arrays_.input(i) : arrays_.input(kQuery).shifted(first_head * depth_);
       sources[i] = source.place;
       arguments.sample_steps[i] = source.strides[0];
       arguments.token_steps[i] = source.strides[1];
     }
-    const Function& function = lowering_.device.function(
-        kernel_source("append.cuh", "AppendArguments", kThreads, format("append<{}>(a);", type_name(arrays_.output().dtype))));
+    const Function& function = lowering_.device.function(kernel_source(
+        "append.cuh", "AppendArguments", kThreads, format("append<{}>(a);", type_name(arrays_.output().dtype))));
     const auto run = [&function, arguments, sources, site = lowering_.site, blocks = batch_ * tokens_,
                       cos = arrays_.input(kCos).place, sin = arrays_.input(kSin).place,
                       positions = arrays_.input(kPositions).place](const Frame& frame) mutable {
@@ -195,14 +207,19 @@ class GroupedAttention {
     const auto cache = [&](size_t output) {
       const Array& present = arrays_.output(output);
       const int64_t capacity = present.shape[2];
-      return present.reshaped({batch_, shared_heads_, 1, capacity, depth_}).broadcast_to(with_sides(box, capacity, depth_));
+      return present.reshaped({batch_, shared_heads_, 1, capacity, depth_})
+          .broadcast_to(with_sides(box, capacity, depth_));
     };
     const Array& bias = arrays_.input(kScoreBias);
     const int64_t total = bias.present() ? bias.shape[3] : 1;
     const float scale = op_.get_float("scale", 0);
     return attend(lowering_.device,
-                  {y.seen_as(box, {y.strides[0], group * depth_, depth_, y.strides[1], 1}), queries, cache(1), cache(2),
-                   bias.broadcast_to({batch_, heads_, tokens_, total}).reshaped(with_sides(box, tokens_, total)), {},
+                  {y.seen_as(box, {y.strides[0], group * depth_, depth_, y.strides[1], 1}),
+                   queries,
+                   cache(1),
+                   cache(2),
+                   bias.broadcast_to({batch_, heads_, tokens_, total}).reshaped(with_sides(box, tokens_, total)),
+                   {},
                    along_axis(arrays_.input(kLastPositions).reshaped({batch_}), box, 0)},
                   {.most_length = to_int(int_at(*arrays_.input(kTotalLength).known)),
                    .scale = scale != 0 ? scale : 1 / std::sqrt(static_cast<float>(depth_)),
@@ -227,15 +244,18 @@ Recipe cached_attention(const Node& node, const Lowering& lowering) {
   const Operation& op = node.operation;
   need_float(node.input(kQuery));
   need(node.outputs().size() == 3, "it gives both caches, and no scores");
-  need(node.output(1) == nullptr || node.output(1)->type.dtype == node.output()->type.dtype, "it has no kernel for a quantised cache");
+  need(node.output(1) == nullptr || node.output(1)->type.dtype == node.output()->type.dtype,
+       "it has no kernel for a quantised cache");
   need(!op.get_bool("sliding_window_cache") && op.get_int("smooth_softmax", 0) != 1 && node.input(kSinks) == nullptr &&
            node.input(kQueryNorm) == nullptr && node.input(kQueryLengths) == nullptr,
        "it has no kernel for a sliding cache, sinks, norms or query_seqlens");
-  return {.name = "grouped_attention",
-          .prepare = [op, lowering](const Arrays& arrays) { return GroupedAttention(op, lowering, arrays).launch(); },
-          .output_layout = Layout::Dense,
-          .input_layout = [](size_t input, Kernel::Inputs /*inputs*/) { return input <= kValue ? Layout::InnerDense : Layout::Dense; },
-          .first_updated_input = kPastKey};
+  return {
+      .name = "grouped_attention",
+      .prepare = [op, lowering](const Arrays& arrays) { return GroupedAttention(op, lowering, arrays).launch(); },
+      .output_layout = Layout::Dense,
+      .input_layout = [](size_t input,
+                         Kernel::Inputs /*inputs*/) { return input <= kValue ? Layout::InnerDense : Layout::Dense; },
+      .first_updated_input = kPastKey};
 }
 
 }  // namespace

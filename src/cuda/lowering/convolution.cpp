@@ -45,7 +45,9 @@ Product product_of(const Operation& op, const Arrays& arrays) {
 
 bool is_pointwise(const Product& product) {
   const auto& [window, groups, is_transposed] = *product.convolution;
-  const auto all_are = [](const Shape& sizes, int64_t size) { return std::ranges::count(sizes, size) == std::ssize(sizes); };
+  const auto all_are = [](const Shape& sizes, int64_t size) {
+    return std::ranges::count(sizes, size) == std::ssize(sizes);
+  };
   return groups == 1 && !is_transposed && all_are(window.kernel, 1) && all_are(window.strides, 1) &&
          window.input == window.output && satisfies(Layout::ChannelsLast, product.a.shape, product.a.strides);
 }
@@ -53,7 +55,8 @@ bool is_pointwise(const Product& product) {
 Product as_matrices(Product product) {
   const int64_t pixels = product.c.size() / product.c.shape[1];
   for (Array* image : {&product.a, &product.c, &product.residual}) {
-    if (image->present()) *image = image->seen_as({pixels, image->shape[1]}, {pixel_pitch(image->shape, image->strides), 1});
+    if (image->present())
+      *image = image->seen_as({pixels, image->shape[1]}, {pixel_pitch(image->shape, image->strides), 1});
   }
   product.bias = product.bias.seen_as(product.c.shape, {0, product.bias.strides[1]});
   product.b = product.b.seen_as({product.b.shape[1], product.b.shape[0]}, {product.b.strides[1], product.b.strides[0]});
@@ -68,7 +71,8 @@ std::optional<Recipe> lower_convolution(const Node& node, const Lowering& loweri
   if (!fused::is(node.operation, fused::kConv) && !is_one_of(node, {"Conv", "ConvTranspose"})) return std::nullopt;
   need_product_types(node, fused::kResidualInput + 1);
   const std::optional<Dims>& weights = node.input(1)->type.dims;
-  need(weights && weights->size() > 2 && weights->size() <= 2 + kMostWindowAxes, "it takes 1 to {} spatial axes", kMostWindowAxes);
+  need(weights && weights->size() > 2 && weights->size() <= 2 + kMostWindowAxes, "it takes 1 to {} spatial axes",
+       kMostWindowAxes);
   const auto prepare = [op = node.operation, lowering, step = lowering.tuner.add_step(node)](const Arrays& arrays) {
     const Product product = product_of(op, arrays);
     const Shape& w = product.b.shape;
@@ -83,7 +87,8 @@ std::optional<Recipe> lower_convolution(const Node& node, const Lowering& loweri
   };
   Recipe recipe{"convolution", prepare, Layout::ChannelsLast, layout};
   recipe.read_inputs = fused::kResidualInput + 1;
-  if (node.body) recipe.accept = [op = node.operation](Kernel::Inputs inputs, Operand& output) { return fits(op, inputs, output); };
+  if (node.body)
+    recipe.accept = [op = node.operation](Kernel::Inputs inputs, Operand& output) { return fits(op, inputs, output); };
   return recipe;
 }
 

@@ -69,8 +69,8 @@ Recipe batch_norm(const Node& node, const Lowering& lowering) {
   need(node.outputs().size() == 1 && !op.get_bool("training_mode") && op.get_bool("spatial", true),
        "it does not train");
   for (const Edge* input : node.inputs()) need_float(input);
-  const std::string code = format("y = (x1 - x4) * (x2 / sqrtf(x5 + {})) + x3;",
-                                  literal(Tensor::scalar(op.get_float("epsilon", 1e-5F))));
+  const std::string code =
+      format("y = (x1 - x4) * (x2 / sqrtf(x5 + {})) + x3;", literal(Tensor::scalar(op.get_float("epsilon", 1e-5F))));
   const auto prepare = [=](const Arrays& arrays) {
     const Shape& shape = arrays.output().shape;
     Map map(lowering.device, shape);

@@ -92,7 +92,8 @@ std::string clip(const Node& node, std::span<const std::string> x) {
   need(is_float(dtype) || is_integer(dtype), "it has no kernel for {}", dtype);
   const auto bound = [&](size_t input, std::string_view attribute, float largest, std::string_view limit) {
     if (node.input(input) != nullptr) return x[input];
-    return is_float(dtype) ? number(node.operation.get_float(attribute, largest)) : format("{}<{}>()", limit, type_name(dtype));
+    return is_float(dtype) ? number(node.operation.get_float(attribute, largest))
+                           : format("{}<{}>()", limit, type_name(dtype));
   };
   constexpr float kLargest = std::numeric_limits<float>::max();
   return format("clamp({}, {}, {})", x[0], bound(1, "min", -kLargest, "lowest"), bound(2, "max", kLargest, "highest"));
@@ -101,7 +102,8 @@ std::string clip(const Node& node, std::span<const std::string> x) {
 std::string quantization(const Node& node, std::span<const std::string> x) {
   for (size_t i = 1; i < node.inputs().size(); ++i) {
     const Edge* edge = node.input(i);
-    need(edge == nullptr || (edge->type.dims && product(*edge->type.dims) == 1), "it takes one scale for the whole tensor");
+    need(edge == nullptr || (edge->type.dims && product(*edge->type.dims) == 1),
+         "it takes one scale for the whole tensor");
   }
   const bool quantizes = node.operation.is("QuantizeLinear");
   const DType bytes = (quantizes ? node.output() : node.input(0))->type.dtype;
@@ -110,7 +112,8 @@ std::string quantization(const Node& node, std::span<const std::string> x) {
   const std::string zero = node.input(2) != nullptr ? x[2] : "0";
   if (!quantizes) return format("({} - {}) * {}", x[0], zero, x[1]);
   need(node.input(0)->type.dtype == DType::Float32 && !node.operation.has("precision"), "it quantises only float32");
-  return format("fminf(fmaxf(rintf({0} / {1}) + {2}, lowest<{3}>()), highest<{3}>())", x[0], x[1], zero, type_name(bytes));
+  return format("fminf(fmaxf(rintf({0} / {1}) + {2}, lowest<{3}>()), highest<{3}>())", x[0], x[1], zero,
+                type_name(bytes));
 }
 
 /// Those of floats that have attributes.
@@ -125,8 +128,8 @@ std::string with_attributes(const Node& node, std::span<const std::string> x) {
                   attribute("gamma", 1.050701F));
   }
   if (op.is("IsInf")) {
-    return format("({0} == infinity() && {1}) || ({0} == -infinity() && {2})", x[0], op.get_bool("detect_positive", true),
-                  op.get_bool("detect_negative", true));
+    return format("({0} == infinity() && {1}) || ({0} == -infinity() && {2})", x[0],
+                  op.get_bool("detect_positive", true), op.get_bool("detect_negative", true));
   }
   if (op.is("Mod")) return format("remainder_of(a.sink, {}, {}, {})", x[0], x[1], op.get_bool("fmod"));
   if (op.is("Mean")) return format("({}) / {}", join(x, " + "), x.size());
@@ -162,7 +165,8 @@ std::string expression_of(const Node& node, std::span<const std::string> inputs)
   // A fused body has not been checked by the shape rules.
   const size_t first = op.is("Where") ? 1 : 0;
   for (size_t i = first + 1; i < inputs.size() && !op.is("Pow"); ++i) {
-    need(node.input(i) != nullptr && node.input(i)->type.dtype == node.input(first)->type.dtype, "its inputs differ in type");
+    need(node.input(i) != nullptr && node.input(i)->type.dtype == node.input(first)->type.dtype,
+         "its inputs differ in type");
   }
   const Formula* formula = formula_of(node);
   need_types(formula != nullptr ? formula->types : op.is("Mod") && is_integer(dtype) ? Numbers : Floats, dtype);
@@ -176,7 +180,8 @@ std::string expression_of(const Node& node, std::span<const std::string> inputs)
 
 std::string literal(const Tensor& tensor) {
   if (is_float(tensor.dtype())) return number(static_cast<float>(double_at(tensor)));
-  if (tensor.dtype() == DType::Float64) return format("double_of_bits({:#x}ULL)", std::bit_cast<uint64_t>(double_at(tensor)));
+  if (tensor.dtype() == DType::Float64)
+    return format("double_of_bits({:#x}ULL)", std::bit_cast<uint64_t>(double_at(tensor)));
   const uint64_t bits = tensor.dtype() == DType::UInt64 ? *tensor.data<uint64_t>() : int_at(tensor);
   return format("static_cast<{}>({:#x}ULL)", type_name(tensor.dtype()), bits);
 }

@@ -40,7 +40,8 @@ Selection of_tuples(const Array& data, const Array& indices, size_t batch_axes, 
   data_strides.append(data.strides.begin() + batch_axes + length, data.strides.end());
   Strides index_strides(indices.strides.begin(), indices.strides.end() - 1);
   index_strides.resize(box.size());
-  return {data.seen_as(box, data_strides), indices.seen_as(box, index_strides), batch_axes, length, indices.strides.back()};
+  return {data.seen_as(box, data_strides), indices.seen_as(box, index_strides), batch_axes, length,
+          indices.strides.back()};
 }
 
 Selection select(const Operation& op, const Array& data, const Array& indices, const Shape& box) {
@@ -64,7 +65,8 @@ Launch gather(const Operation& op, const Lowering& lowering, const Arrays& array
   const Array& y = arrays.output();
   Map map(lowering.device, y.shape, lowering.site);
   map.result(y.as_bits());
-  return map.launch(with_offset(map, arrays.input(0), select(op, arrays.input(0), arrays.input(1), y.shape), "y = p1[at];"));
+  return map.launch(
+      with_offset(map, arrays.input(0), select(op, arrays.input(0), arrays.input(1), y.shape), "y = p1[at];"));
 }
 
 Launch scatter(const Operation& op, const Lowering& lowering, const Arrays& arrays) {
@@ -80,12 +82,14 @@ Launch scatter(const Operation& op, const Lowering& lowering, const Arrays& arra
 
 std::optional<Recipe> lower_indexing(const Node& node, const Lowering& lowering) {
   if (is_one_of(node, {"Gather", "GatherElements", "GatherND"})) {
-    return Recipe{"gather", [op = node.operation, lowering](const Arrays& arrays) { return gather(op, lowering, arrays); },
+    return Recipe{"gather",
+                  [op = node.operation, lowering](const Arrays& arrays) { return gather(op, lowering, arrays); },
                   Layout::Dense};
   }
   if (!is_one_of(node, {"Scatter", "ScatterElements", "ScatterND"})) return std::nullopt;
   need(node.operation.get_string("reduction", "none") == "none", "it has no kernel for a reduction");
-  return Recipe{"scatter", [op = node.operation, lowering](const Arrays& arrays) { return scatter(op, lowering, arrays); }};
+  return Recipe{"scatter",
+                [op = node.operation, lowering](const Arrays& arrays) { return scatter(op, lowering, arrays); }};
 }
 
 }  // namespace tenspeed::cuda

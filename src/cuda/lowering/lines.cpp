@@ -48,20 +48,24 @@ Launch launch_lines(CudaDevice& device, const Lines& lines, const std::string& c
   // A vector must be aligned in every line.
   for (int k = 0; k < LineArguments::kPosition; ++k) {
     const auto size = static_cast<int64_t>(operands[k].present() ? size_of(operands[k].dtype) : 1);
-    const auto is_aligned = [&](Offset stride) { return stride * size % std::min<int64_t>(width * size, kVectorBytes) == 0; };
+    const auto is_aligned = [&](Offset stride) {
+      return stride * size % std::min<int64_t>(width * size, kVectorBytes) == 0;
+    };
     if (!std::ranges::all_of(arguments.lines.strides[k], is_aligned)) arguments.along.vectors &= ~(1U << k);
   }
   const int64_t count = arguments.lines.chunks;
   arguments.across = arguments.along.strides[LineArguments::kInput][0] != 1 && count > 1 ? 1 : 0;
   // Across, a warp should read a whole stretch of memory. Many lines need no large teams to fill the GPU.
   const int64_t least_lines = arguments.across != 0 ? std::min<int64_t>(std::bit_ceil<uint64_t>(count), kWarp) : 1;
-  const int64_t most_team = std::min<int64_t>(kThreads / least_lines, count >= 2048 && arguments.along.chunks <= 256 ? kWarp : kThreads);
+  const int64_t most_team =
+      std::min<int64_t>(kThreads / least_lines, count >= 2048 && arguments.along.chunks <= 256 ? kWarp : kThreads);
   arguments.team = to_int(std::min<int64_t>(most_team, std::bit_ceil(arguments.along.chunks)));
-  const Function& function = device.function(kernel_source(
-      "lines.cuh", "LineArguments", kThreads,
-      format("using Value = Wide<{0}>;\nconst Line<{0}, {1}, {2}> line(a);\n{3};", type_name(x.dtype),
-             type_name(lines.output.dtype), width, code)));
-  return launch_of(function, {ceil_div(count, kThreads / arguments.team), kThreads, kThreads * kTotalBytes}, arguments, operands);
+  const Function& function =
+      device.function(kernel_source("lines.cuh", "LineArguments", kThreads,
+                                    format("using Value = Wide<{0}>;\nconst Line<{0}, {1}, {2}> line(a);\n{3};",
+                                           type_name(x.dtype), type_name(lines.output.dtype), width, code)));
+  return launch_of(function, {ceil_div(count, kThreads / arguments.team), kThreads, kThreads * kTotalBytes}, arguments,
+                   operands);
 }
 
 /// Gives the output a stride for each axis of the input.
@@ -72,12 +76,14 @@ Launch launch_reduction(CudaDevice& device, const Arrays& arrays, const Axes& al
     strides.push_back(along[axis] ? 0 : y.strides[own]);
     if (!along[axis] || y.rank() == along.size()) ++own;
   }
-  return launch_lines(device, {y.seen_as(arrays.input(0).shape, strides), arrays.input(0), along}, format("line.set({})", code));
+  return launch_lines(device, {y.seen_as(arrays.input(0).shape, strides), arrays.input(0), along},
+                      format("line.set({})", code));
 }
 
 std::string reduction_code(std::string_view kind, const Edge* input) {
   const auto fold = [](std::string_view start, std::string_view term, std::string_view combined) {
-    return format("line.fold({}, [](Value x, Offset) {{ return {}; }}, [](auto x, auto y) {{ return {}; }})", start, term, combined);
+    return format("line.fold({}, [](Value x, Offset) {{ return {}; }}, [](auto x, auto y) {{ return {}; }})", start,
+                  term, combined);
   };
   const DType dtype = input->type.dtype;
   need_number(input);
@@ -98,7 +104,8 @@ Axes reduced_axes(const Operation& op, const Arrays& arrays) {
   const size_t rank = arrays.input(0).rank();
   if (op.type.starts_with("Global")) return axes_from(2, rank, rank);
   const std::span<const int64_t> attribute = op.get_ints("axes");
-  Shape listed = arrays.input(1).present() ? to_ints(*arrays.input(1).known) : Shape(attribute.begin(), attribute.end());
+  Shape listed =
+      arrays.input(1).present() ? to_ints(*arrays.input(1).known) : Shape(attribute.begin(), attribute.end());
   if (op.type.starts_with("Arg")) listed = {op.get_int("axis", 0)};
   Axes axes(rank, listed.empty() && !op.get_bool("noop_with_empty_axes"));
   for (const int64_t axis : listed) axes[resolve_axis(axis, static_cast<int64_t>(rank))] = true;
@@ -108,11 +115,15 @@ Axes reduced_axes(const Operation& op, const Arrays& arrays) {
 Recipe reduction(const Node& node, CudaDevice& device) {
   const Operation& op = node.operation;
   need_number(node.input(0));
-  const std::string code =
-      op.type.starts_with("Arg")
-          ? format("line.best_position({}, {})", op.is("ArgMax"), op.get_bool("select_last_index"))
-          : reduction_code(op.is("GlobalMaxPool") ? "Max" : op.is("GlobalAveragePool") ? "Mean" : op.type.substr(6), node.input(0));
-  return {"reduce", [&device, op, code](const Arrays& arrays) { return launch_reduction(device, arrays, reduced_axes(op, arrays), code); }};
+  const std::string code = op.type.starts_with("Arg")
+                               ? format("line.best_position({}, {})", op.is("ArgMax"), op.get_bool("select_last_index"))
+                               : reduction_code(op.is("GlobalMaxPool")       ? "Max"
+                                                : op.is("GlobalAveragePool") ? "Mean"
+                                                                             : op.type.substr(6),
+                                                node.input(0));
+  return {"reduce", [&device, op, code](const Arrays& arrays) {
+            return launch_reduction(device, arrays, reduced_axes(op, arrays), code);
+          }};
 }
 
 Recipe softmax(const Node& node, CudaDevice& device) {
@@ -125,7 +136,8 @@ Recipe softmax(const Node& node, CudaDevice& device) {
   const auto prepare = [&device, code, flattens, given = op.get_int("axis", flattens ? 1 : -1)](const Arrays& arrays) {
     const size_t rank = arrays.input(0).rank();
     const size_t axis = resolve_axis(given, static_cast<int64_t>(rank));
-    return launch_lines(device, {arrays.output(), arrays.input(0), axes_from(axis, flattens ? rank : axis + 1, rank)}, code);
+    return launch_lines(device, {arrays.output(), arrays.input(0), axes_from(axis, flattens ? rank : axis + 1, rank)},
+                        code);
   };
   return {.name = op.is("LpNormalization") ? "norm" : "softmax", .prepare = prepare, .works_in_place = true};
 }
@@ -133,9 +145,12 @@ Recipe softmax(const Node& node, CudaDevice& device) {
 std::string norm_code(const Node& node, bool centres) {
   need_float(node.input(0));
   need_float(node.output());
-  const Edge* parameter = node.input(1) != nullptr ? node.input(1) : node.input(2) != nullptr ? node.input(2) : node.input(0);
+  const Edge* parameter = node.input(1) != nullptr   ? node.input(1)
+                          : node.input(2) != nullptr ? node.input(2)
+                                                     : node.input(0);
   need_float(parameter);
-  need(node.input(2) == nullptr || node.input(2)->type.dtype == parameter->type.dtype, "its scale and bias differ in type");
+  need(node.input(2) == nullptr || node.input(2)->type.dtype == parameter->type.dtype,
+       "its scale and bias differ in type");
   return format("line.normalize<{}>({})", type_name(parameter->type.dtype), centres);
 }
 
@@ -143,10 +158,14 @@ Recipe layer_norm(const Node& node, CudaDevice& device) {
   const Operation& op = node.operation;
   need(node.outputs().size() == 1, "it does not give its statistics");
   const std::string code = norm_code(node, node.body ? !op.get_bool("rms") : op.is("LayerNormalization"));
-  const auto prepare = [&device, code, given = op.get_int("axis", -1), epsilon = op.get_float("epsilon", 1e-5F)](const Arrays& arrays) {
+  const auto prepare = [&device, code, given = op.get_int("axis", -1),
+                        epsilon = op.get_float("epsilon", 1e-5F)](const Arrays& arrays) {
     const Array& x = arrays.input(0);
     const Axes along = axes_from(resolve_axis(given, static_cast<int64_t>(x.rank())), x.rank(), x.rank());
-    return launch_lines(device, {arrays.output(), x, along, arrays.input(1).broadcast_to(x.shape), arrays.input(2).broadcast_to(x.shape)}, code, epsilon);
+    return launch_lines(
+        device,
+        {arrays.output(), x, along, arrays.input(1).broadcast_to(x.shape), arrays.input(2).broadcast_to(x.shape)}, code,
+        epsilon);
   };
   Recipe recipe{.name = "norm", .prepare = prepare, .read_inputs = 3, .works_in_place = true};
   if (!node.body) return recipe;
@@ -173,8 +192,8 @@ Recipe group_norm(const Node& node, CudaDevice& device) {
       return array;
     };
     return launch_lines(device,
-                        {arrays.output().reshaped(box), arrays.input(0).reshaped(box), axes_from(2, box.size(), box.size()),
-                         parameter(arrays.input(1)), parameter(arrays.input(2))},
+                        {arrays.output().reshaped(box), arrays.input(0).reshaped(box),
+                         axes_from(2, box.size(), box.size()), parameter(arrays.input(1)), parameter(arrays.input(2))},
                         code, op.get_float("epsilon", 1e-5F));
   };
   return {.name = "norm", .prepare = prepare, .works_in_place = true};
@@ -184,7 +203,8 @@ Recipe group_norm(const Node& node, CudaDevice& device) {
 
 std::optional<Recipe> lower_lines(const Node& node, const Lowering& lowering) {
   if (is_one_of(node, {"ArgMax", "ArgMin", "GlobalAveragePool", "GlobalMaxPool", "ReduceL1", "ReduceL2", "ReduceLogSum",
-                       "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare"})) {
+                       "ReduceLogSumExp", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum",
+                       "ReduceSumSquare"})) {
     return reduction(node, lowering.device);
   }
   if (is_one_of(node, {"LogSoftmax", "LpNormalization", "Softmax"})) return softmax(node, lowering.device);

@@ -22,7 +22,8 @@ Map& Map::add(Role role, Array array) {
 }
 
 Map& Map::number(int64_t value) {
-  if (number_count_ == std::size(arguments_.numbers)) fail(ErrorCode::NotImplemented, "it has too many axes for a GPU kernel");
+  if (number_count_ == std::size(arguments_.numbers))
+    fail(ErrorCode::NotImplemented, "it has too many axes for a GPU kernel");
   arguments_.numbers[number_count_++] = value;
   return *this;
 }
@@ -48,7 +49,7 @@ std::string Map::source(std::string_view code, int width) const {
   std::string after;
   for (size_t j = 0; j < number_count_; ++j) before += format("const Offset n{0} = a.numbers[{0}];\n", j);
   for (size_t k = 0; k < operands_.size(); ++k) {
-    const std::string_view type = roles_[k] == Role::Taps ? "Tap"
+    const std::string_view type = roles_[k] == Role::Taps  ? "Tap"
                                   : operands_[k].present() ? type_name(operands_[k].dtype)
                                                            : "float";
     switch (roles_[k]) {
@@ -58,7 +59,8 @@ std::string Map::source(std::string_view code, int width) const {
         after = format("chunk.write<{0}>(results, {1}, a.pointers[{1}]);", type, k);
         break;
       case Role::Value:
-        before += format("Wide<{0}> values{1}[{2}];\nchunk.read<{0}>(values{1}, {1}, a.pointers[{1}]);\n", type, k, width);
+        before +=
+            format("Wide<{0}> values{1}[{2}];\nchunk.read<{0}>(values{1}, {1}, a.pointers[{1}]);\n", type, k, width);
         names += format("const auto x{0} = values{0}[i];\n", k);
         break;
       case Role::Position:

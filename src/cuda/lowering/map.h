@@ -7,10 +7,11 @@ namespace tenspeed::cuda {
 
 /// Launches a kernel whose arguments start with a pointer for each of the operands.
 template <class Arguments>
-Launch launch_of(const Function& function, const Grid& grid, const Arguments& arguments, std::span<const Array> operands,
-                 int site = 0) {
+Launch launch_of(const Function& function, const Grid& grid, const Arguments& arguments,
+                 std::span<const Array> operands, int site = 0) {
   std::vector<Place> places;
-  for (size_t k = 0; k < std::min(operands.size(), std::size(arguments.pointers)); ++k) places.push_back(operands[k].place);
+  for (size_t k = 0; k < std::min(operands.size(), std::size(arguments.pointers)); ++k)
+    places.push_back(operands[k].place);
   const auto run = [&function, grid, filled = arguments, places = std::move(places), site](const Frame& frame) mutable {
     CudaStream& stream = CudaStream::of(frame);
     for (size_t k = 0; k < places.size(); ++k) filled.pointers[k] = places[k].in(frame);

@@ -12,7 +12,8 @@ namespace {
 /// Of an array that satisfies Layout::Rows.
 Array as_rows(const Array& array) {
   if (!array.present()) return array;
-  return array.seen_as({product(array.shape, 0, array.rank() - 1), array.shape.back()}, {row_pitch(array.shape, array.strides), 1});
+  return array.seen_as({product(array.shape, 0, array.rank() - 1), array.shape.back()},
+                       {row_pitch(array.shape, array.strides), 1});
 }
 
 Layout rows_for_inputs(size_t input, Kernel::Inputs /*inputs*/) {
@@ -38,7 +39,8 @@ bool fits_linear(bool is_transposed, Kernel::Inputs inputs, Operand& output) {
   const int64_t columns = output.shape.back() = b[is_transposed ? 0 : 1];
   for (size_t i = fused::kBiasInput; i < inputs.size() && i <= fused::kResidualInput; ++i) {
     const Operand& term = inputs[i];
-    const bool is_row = term.size() == columns && term.rank() <= a.size() && (term.rank() == 0 || term.shape.back() == columns);
+    const bool is_row =
+        term.size() == columns && term.rank() <= a.size() && (term.rank() == 0 || term.shape.back() == columns);
     if (term.present() && !(i == fused::kBiasInput ? is_row : term.shape == output.shape)) return false;
   }
   return true;
@@ -92,7 +94,8 @@ Recipe block_weights(const Node& node, const Lowering& lowering) {
                           .b = arrays.input(1).seen_as({depth, columns}, {0, arrays.input(1).size() / columns}),
                           .c = c,
                           .bias = along_axis(arrays.input(kBias), c.shape, 1),
-                          .packing = Packing{op.get_int("bits", 4), op.get_int("block_size"), arrays.input(kScales), arrays.input(kZeros)}};
+                          .packing = Packing{op.get_int("bits", 4), op.get_int("block_size"), arrays.input(kScales),
+                                             arrays.input(kZeros)}};
     return quickest_tile_launch(lowering.device, product, *last);
   };
   const auto layout = [](size_t input, Kernel::Inputs /*inputs*/) { return input == 0 ? Layout::Rows : Layout::Dense; };
@@ -107,19 +110,25 @@ std::optional<Recipe> lower_matmul(const Node& node, const Lowering& lowering) {
   if (!fused::is(op, fused::kMatMul) && !is_one_of(node, {"Gemm", "MatMul"})) return std::nullopt;
   need_product_types(node, fused::kResidualInput + 1);
   const auto describe = node.body ? linear : op.is("Gemm") ? general : batched;
-  Recipe recipe{"matmul", [op, describe, &tuner = lowering.tuner, step = lowering.tuner.add_step(node)](const Arrays& arrays) {
+  Recipe recipe{"matmul",
+                [op, describe, &tuner = lowering.tuner, step = lowering.tuner.add_step(node)](const Arrays& arrays) {
                   return tuner.choose(describe(op, arrays), *step);
-                }, Layout::Dense};
+                },
+                Layout::Dense};
   if (op.is("Gemm")) {
     const std::optional<Dims>& a = node.input(0)->type.dims;
     need(op.opset >= 7 && (op.opset < 29 || (a && a->size() == 2)), "it multiplies only matrices");
   } else if (op.is("MatMul")) {
-    recipe.input_layout = [](size_t input, Kernel::Inputs inputs) { return inputs[1].rank() == 2 ? rows_for_inputs(input, inputs) : Layout::Any; };
+    recipe.input_layout = [](size_t input, Kernel::Inputs inputs) {
+      return inputs[1].rank() == 2 ? rows_for_inputs(input, inputs) : Layout::Any;
+    };
   } else {
     recipe.output_layout = Layout::Rows;
     recipe.input_layout = rows_for_inputs;
     recipe.read_inputs = fused::kResidualInput + 1;
-    recipe.accept = [is_transposed = op.get_bool("transB")](Kernel::Inputs inputs, Operand& output) { return fits_linear(is_transposed, inputs, output); };
+    recipe.accept = [is_transposed = op.get_bool("transB")](Kernel::Inputs inputs, Operand& output) {
+      return fits_linear(is_transposed, inputs, output);
+    };
   }
   return recipe;
 }

@@ -50,9 +50,10 @@ Recipe blocks(const Operation& op, CudaDevice& device) {
     const Shape box{wide.shape[0], wide.shape[1], deep.shape[2], side, deep.shape[3], side};
     const Strides& steps = deep.strides;
     const int64_t in_block = has_channels_outermost ? steps[1] : steps[1] * box[1];
-    const Array deep_view = deep.seen_as(
-        box, {steps[0], has_channels_outermost ? steps[1] * side * side : steps[1], steps[2], in_block * side, steps[3], in_block});
-    return deepens ? copy_launch(device, wide.reshaped(box), deep_view) : copy_launch(device, deep_view, wide.reshaped(box));
+    const Array deep_view = deep.seen_as(box, {steps[0], has_channels_outermost ? steps[1] * side * side : steps[1],
+                                               steps[2], in_block * side, steps[3], in_block});
+    return deepens ? copy_launch(device, wide.reshaped(box), deep_view)
+                   : copy_launch(device, deep_view, wide.reshaped(box));
   };
   return {.name = "copy", .prepare = prepare};
 }
@@ -87,7 +88,8 @@ std::optional<Recipe> lower_movement(const Node& node, const Lowering& lowering)
   const Operation& op = node.operation;
   CudaDevice& device = lowering.device;
   // The planner makes these by strides alone.
-  if (is_one_of(node, {"Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}))
+  if (is_one_of(node,
+                {"Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"}))
     return Recipe{.name = "view"};
   if (op.is("Concat")) return concat(node, device);
   if (op.is("Tile")) return Recipe{"copy", [&device](const Arrays& arrays) { return tile(device, arrays); }};

@@ -75,8 +75,9 @@ Recipe lower(const Node& node, const Lowering& lowering) {
     }
   }
   need(node.output() != nullptr, "its first output is left out");
-  for (const auto family : {lower_movement, lower_elementwise, lower_convolution, lower_matmul, lower_attention, lower_lines,
-                            lower_pool, lower_indexing, lower_resampling, lower_sequence_math, lower_selection}) {
+  for (const auto family :
+       {lower_movement, lower_elementwise, lower_convolution, lower_matmul, lower_attention, lower_lines, lower_pool,
+        lower_indexing, lower_resampling, lower_sequence_math, lower_selection}) {
     if (std::optional<Recipe> recipe = family(node, lowering)) return std::move(*recipe);
   }
   fail(ErrorCode::NotImplemented, "it has no kernel for {}", node.operation);

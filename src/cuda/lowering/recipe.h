@@ -44,7 +44,9 @@ void need(bool condition, std::string_view reason, const Args&... arguments) {
   if (!condition) fail(ErrorCode::NotImplemented, reason, arguments...);
 }
 
-inline void need_float(const Edge* edge) { need(is_float(edge->type.dtype), "it has no kernel for {}", edge->type.dtype); }
+inline void need_float(const Edge* edge) {
+  need(is_float(edge->type.dtype), "it has no kernel for {}", edge->type.dtype);
+}
 inline void need_number(const Edge* edge) {
   need(!type_name(edge->type.dtype).empty(), "it has no kernel for {}", edge->type.dtype);
 }

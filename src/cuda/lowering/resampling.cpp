@@ -44,7 +44,8 @@ Launch resample(CudaDevice& device, const Array& x, const Array& y, const std::v
     weight += format(" * {}.weight", tap);
     is_outside += format(" || p{}->source < 0", i + 3);
   }
-  const std::string inside = blends ? format("{}y += {} * p1[{}];", loops, weight, offset) : format("y = p1[{}];", offset);
+  const std::string inside =
+      blends ? format("{}y += {} * p1[{}];", loops, weight, offset) : format("y = p1[{}];", offset);
   if (blends) map.one_by_one();
   return map.launch(format("if ({}) y = {}; else {}", is_outside, outside, inside));
 }
@@ -62,7 +63,8 @@ Launch resize(const Operation& op, CudaDevice& device, const Arrays& arrays) {
       changed.taps.push_back({to_int(along.sources[i]), static_cast<float>(along.weights[i])});
     for (const int64_t position : along.extrapolated) changed.taps[position * along.width].source = kOutside;
   }
-  return resample(device, x, arrays.output(), axes, {}, literal(Tensor::scalar(op.get_float("extrapolation_value", 0))));
+  return resample(device, x, arrays.output(), axes, {},
+                  literal(Tensor::scalar(op.get_float("extrapolation_value", 0))));
 }
 
 /// Negative pads crop first; the others then extend what is left.
@@ -85,7 +87,8 @@ std::vector<Tap> padded(int64_t size, int64_t before, int64_t after, std::string
 Launch pad(const Operation& op, CudaDevice& device, const Arrays& arrays) {
   const Array& x = arrays.input(0);
   const std::span<const int64_t> attribute = op.get_ints("pads");
-  const Shape pads = arrays.input(1).present() ? to_ints(*arrays.input(1).known) : Shape(attribute.begin(), attribute.end());
+  const Shape pads =
+      arrays.input(1).present() ? to_ints(*arrays.input(1).known) : Shape(attribute.begin(), attribute.end());
   const size_t count = pads.size() / 2;
   std::vector<ChangedAxis> axes;
   for (size_t i = 0; i < count; ++i) {
@@ -103,8 +106,8 @@ Launch pad(const Operation& op, CudaDevice& device, const Arrays& arrays) {
 std::optional<Recipe> lower_resampling(const Node& node, const Lowering& lowering) {
   if (!is_one_of(node, {"Pad", "Resize", "Upsample"})) return std::nullopt;
   const Operation& op = node.operation;
-  const bool only_moves = op.is("Pad") ? !op.has("value")
-                                       : op.get_string("mode", "nearest") == "nearest" && !op.has("extrapolation_value");
+  const bool only_moves =
+      op.is("Pad") ? !op.has("value") : op.get_string("mode", "nearest") == "nearest" && !op.has("extrapolation_value");
   if (!only_moves) need_float(node.input(0));
   return Recipe{"resample", [op, &device = lowering.device](const Arrays& arrays) {
                   return op.is("Pad") ? pad(op, device, arrays) : resize(op, device, arrays);

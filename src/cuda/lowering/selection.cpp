@@ -16,7 +16,8 @@ using Inputs = std::span<const Value* const>;
 
 template <class T>
 const T* elements_of(Inputs inputs, size_t index) {
-  return index < inputs.size() && inputs[index] != nullptr ? static_cast<const T*>(inputs[index]->tensor().raw()) : nullptr;
+  return index < inputs.size() && inputs[index] != nullptr ? static_cast<const T*>(inputs[index]->tensor().raw())
+                                                           : nullptr;
 }
 
 /// The planner does that for the operators that it plans.
@@ -86,7 +87,8 @@ Recipe non_zero(const Node& node, CudaDevice& device) {
     const Tensor& x = inputs[0]->tensor();
     const Grid grid{ceil_div(to_int(x.size()), int64_t{kThreads} * kNonZeroRun), kThreads, kSharedBytes};
     const std::shared_ptr<void> counts = stream.allocate(grid.blocks * sizeof(int));
-    NonZeroArguments arguments{.input = x.raw(), .counts = static_cast<int*>(counts.get()), .size = x.size(), .rank = to_int(x.rank())};
+    NonZeroArguments arguments{
+        .input = x.raw(), .counts = static_cast<int*>(counts.get()), .size = x.size(), .rank = to_int(x.rank())};
     std::copy(x.shape().begin(), x.shape().end(), arguments.shape);
     stream.launch(device.function(source), grid, &arguments);
     arguments.total = total_of(stream, arguments.counts, grid.blocks);

@@ -35,7 +35,8 @@ Recipe running_sum(const Node& node, CudaDevice& device) {
   const std::string code = format(
       "{1} sum = 0;\nfor (Offset j = 0; j < n0; ++j) {{\nconst auto before = sum;\nsum += p1[j * n2];\n"
       "p0[j * n1] = static_cast<{0}>({2});\n}}",
-      type_name(dtype), is_float(dtype) ? "double" : "long long", node.operation.get_bool("exclusive") ? "before" : "sum");
+      type_name(dtype), is_float(dtype) ? "double" : "long long",
+      node.operation.get_bool("exclusive") ? "before" : "sum");
   const auto prepare = [&device, code, given_axis = int_at(given->tensor()),
                         reverses = node.operation.get_bool("reverse")](const Arrays& arrays) {
     Shape box = arrays.output().shape;
@@ -45,7 +46,8 @@ Recipe running_sum(const Node& node, CudaDevice& device) {
     map.number(length).one_by_one();
     for (const Array& array : {arrays.output(), arrays.input(0)}) {
       const int64_t step = array.strides[axis];
-      map.pointer(without_step(array.shifted(reverses ? (length - 1) * step : 0), axis, box)).number(reverses ? -step : step);
+      map.pointer(without_step(array.shifted(reverses ? (length - 1) * step : 0), axis, box))
+          .number(reverses ? -step : step);
     }
     return map.launch(code);
   };
@@ -115,7 +117,8 @@ std::optional<Recipe> lower_sequence_math(const Node& node, const Lowering& lowe
   if (op.domain == kContribDomain && op.type == "RotaryEmbedding") return rotation(node, lowering);
   if (!op.is("Range")) return std::nullopt;
   need_number(node.output());
-  return Recipe{"range", [&device = lowering.device](const Arrays& arrays) { return range(device, arrays); }, Layout::Dense};
+  return Recipe{"range", [&device = lowering.device](const Arrays& arrays) { return range(device, arrays); },
+                Layout::Dense};
 }
 
 }  // namespace tenspeed::cuda

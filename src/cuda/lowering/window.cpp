@@ -11,7 +11,8 @@ Launch slide(CudaDevice& device, std::string_view kind, const Product& work, Win
   const size_t axes = y.rank() - 2;
   const auto of_pixel = [&](const Array& array, size_t first_axis, size_t channel_axis) {
     Array pixel = array.seen_as(y.shape, Strides(y.rank()));
-    for (size_t axis = first_axis; axis < 2 && array.present(); ++axis) pixel.strides[axis] = array.strides[axis == 1 ? channel_axis : 0];
+    for (size_t axis = first_axis; axis < 2 && array.present(); ++axis)
+      pixel.strides[axis] = array.strides[axis == 1 ? channel_axis : 0];
     return pixel;
   };
   std::vector<Array> operands{y, of_pixel(work.a, 0, 1), of_pixel(work.b, 1, 0), work.bias, work.residual};
@@ -22,8 +23,9 @@ Launch slide(CudaDevice& device, std::string_view kind, const Product& work, Win
   if (!work.a.has_vectors(1)) arguments.walk.vectors &= ~(1U << WindowArguments::kInput);
   if (!work.b.has_vectors(0)) arguments.walk.vectors &= ~(1U << WindowArguments::kWeights);
   set_window_axes(arguments.axes, work.convolution->window, work.a, work.b);
-  const Function& function = device.function(kernel_source(
-      "window.cuh", "WindowArguments", kThreads, format("slide<{}, Sliding::{}, {}, {}>(a);", type_name(y.dtype), kind, axes, width)));
+  const Function& function = device.function(
+      kernel_source("window.cuh", "WindowArguments", kThreads,
+                    format("slide<{}, Sliding::{}, {}, {}>(a);", type_name(y.dtype), kind, axes, width)));
   return launch_of(function, {ceil_div(arguments.walk.chunks, kThreads)}, arguments, operands);
 }
 

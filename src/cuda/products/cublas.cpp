@@ -15,7 +15,8 @@ namespace tenspeed::cuda {
 namespace {
 
 void expect_success(cublasStatus_t status, const char* call) {
-  if (status != CUBLAS_STATUS_SUCCESS) fail(ErrorCode::EPFail, "{} failed: {}", call, CUBLAS(cublasLtGetStatusString)(status));
+  if (status != CUBLAS_STATUS_SUCCESS)
+    fail(ErrorCode::EPFail, "{} failed: {}", call, CUBLAS(cublasLtGetStatusString)(status));
 }
 
 cublasLtHandle_t handle_for(const Gpu& gpu) {
@@ -78,7 +79,8 @@ std::vector<cublasLtMatmulHeuristicResult_t> suggestions(const CudaDevice& devic
   };
   // No algorithm of its gains from more.
   constexpr uint64_t kMostWorkspace = uint64_t{32} << 20;
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::min<uint64_t>(device.options().workspace_limit, kMostWorkspace));
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+         std::min<uint64_t>(device.options().workspace_limit, kMostWorkspace));
   // Partial sums stay float32.
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
@@ -88,8 +90,8 @@ std::vector<cublasLtMatmulHeuristicResult_t> suggestions(const CudaDevice& devic
   std::vector<cublasLtMatmulHeuristicResult_t> results(count);
   int found = 0;
   const cublasStatus_t status = CUBLAS(cublasLtMatmulAlgoGetHeuristic)(
-      handle_for(device.gpu()), description.get(), layouts[0].get(), layouts[1].get(), layouts[2].get(), layouts[3].get(),
-      preference, static_cast<int>(count), results.data(), &found);
+      handle_for(device.gpu()), description.get(), layouts[0].get(), layouts[1].get(), layouts[2].get(),
+      layouts[3].get(), preference, static_cast<int>(count), results.data(), &found);
   results.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);
   return results;
 }
@@ -118,7 +120,9 @@ struct Split {
     return bias.present() ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
   }
 
-  bool leaves_work() const { return rest.bias.present() || rest.residual.present() || rest.epilogue.activation != kNoActivation; }
+  bool leaves_work() const {
+    return rest.bias.present() || rest.residual.present() || rest.epilogue.activation != kNoActivation;
+  }
 
   Array bias;
   Array residual;
@@ -130,11 +134,13 @@ struct Split {
 
 std::vector<Candidate> cublas_candidates(CudaDevice& device, const Product& product, const Search& search) {
   const DType dtype = product.a.dtype;
-  if (product.convolution || product.depth() == 0 || (dtype == DType::BFloat16 && !may_use_tensor_cores(device, dtype))) return {};
+  if (product.convolution || product.depth() == 0 || (dtype == DType::BFloat16 && !may_use_tensor_cores(device, dtype)))
+    return {};
   const int32_t batches = to_int(product.batches());
   const Split split(product);
   const Array& addend = split.residual.present() ? split.residual : product.c;
-  const std::array matrices{matrix_of(product.b, batches), matrix_of(product.a, batches), matrix_of(addend, batches), matrix_of(product.c, batches)};
+  const std::array matrices{matrix_of(product.b, batches), matrix_of(product.a, batches), matrix_of(addend, batches),
+                            matrix_of(product.c, batches)};
   if (!matrices[0] || !matrices[1] || !matrices[2] || !matrices[3]) return {};
 
   const Current current(device.gpu());
@@ -143,7 +149,8 @@ std::vector<Candidate> cublas_candidates(CudaDevice& device, const Product& prod
   for (size_t i = 0; i < layouts.size(); ++i) layouts[i] = layout_of(*matrices[i], type, batches);
   const bool uses_tf32 = dtype == DType::Float32 && may_use_tensor_cores(device, dtype);
   cublasLtMatmulDesc_t handle = nullptr;
-  CALL_CUBLAS(cublasLtMatmulDescCreate, &handle, uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  CALL_CUBLAS(cublasLtMatmulDescCreate, &handle, uses_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+              CUDA_R_32F);
   const Description description(handle, CUBLAS(cublasLtMatmulDescDestroy));
   set(description, CUBLASLT_MATMUL_DESC_TRANSA, matrices[0]->is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(description, CUBLASLT_MATMUL_DESC_TRANSB, matrices[1]->is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -156,15 +163,15 @@ std::vector<Candidate> cublas_candidates(CudaDevice& device, const Product& prod
   std::vector<Candidate> candidates;
   for (int i = search.first; i < std::ssize(found); ++i) {
     if (found[i].state != CUBLAS_STATUS_SUCCESS) continue;
-    const auto run = [description, layouts, beta, alpha = product.epilogue.scale, library = handle_for(device.gpu()), result = found[i],
-                      a = product.a.place, b = product.b.place, c = product.c.place, bias = split.bias.place,
-                      added = addend.place](const Frame& frame) {
+    const auto run = [description, layouts, beta, alpha = product.epilogue.scale, library = handle_for(device.gpu()),
+                      result = found[i], a = product.a.place, b = product.b.place, c = product.c.place,
+                      bias = split.bias.place, added = addend.place](const Frame& frame) {
       const CudaStream& stream = CudaStream::of(frame);
       const Current running(stream.gpu());
       if (const void* pointer = bias.in(frame)) set(description, CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer);
-      CALL_CUBLAS(cublasLtMatmul, library, description.get(), &alpha, b.in(frame), layouts[0].get(), a.in(frame), layouts[1].get(),
-                  &beta, added.in(frame), layouts[2].get(), c.in(frame), layouts[3].get(), &result.algo,
-                  aligned_workspace(frame), result.workspaceSize, stream.for_library());
+      CALL_CUBLAS(cublasLtMatmul, library, description.get(), &alpha, b.in(frame), layouts[0].get(), a.in(frame),
+                  layouts[1].get(), &beta, added.in(frame), layouts[2].get(), c.in(frame), layouts[3].get(),
+                  &result.algo, aligned_workspace(frame), result.workspaceSize, stream.for_library());
     };
     Launch launch{run, with_room_to_align(found[i].workspaceSize), !product.moves()};
     if (split.leaves_work()) launch = in_sequence({launch, epilogue_launch(device, split.rest)});

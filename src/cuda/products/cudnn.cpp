@@ -15,7 +15,8 @@ namespace tenspeed::cuda {
 namespace {
 
 void expect_success(cudnnStatus_t status, const char* call) {
-  if (status != CUDNN_STATUS_SUCCESS) fail(ErrorCode::EPFail, "{} failed: {}", call, CUDNN(cudnnGetErrorString)(status));
+  if (status != CUDNN_STATUS_SUCCESS)
+    fail(ErrorCode::EPFail, "{} failed: {}", call, CUDNN(cudnnGetErrorString)(status));
 }
 
 /// A handle serves one thread at a time.
@@ -61,7 +62,8 @@ class Descriptor {
     referred_.insert(referred_.end(), others.begin(), others.end());
     return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, others.size(), handles_of(others).data());
   }
-  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, size_t count, const void* values) {
+  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, size_t count,
+                  const void* values) {
     CALL_CUDNN(cudnnBackendSetAttribute, get(), name, type, static_cast<int64_t>(count), values);
     return *this;
   }
@@ -81,7 +83,8 @@ class Descriptor {
   std::vector<Descriptor> read(cudnnBackendAttributeName_t name, cudnnBackendDescriptorType_t type, size_t most) const {
     std::vector<Descriptor> found;
     for (size_t i = 0; i < most; ++i) found.emplace_back(type).referred_.push_back(*this);
-    found.erase(found.begin() + static_cast<ptrdiff_t>(read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles_of(found))), found.end());
+    found.erase(found.begin() + static_cast<ptrdiff_t>(read(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles_of(found))),
+                found.end());
     return found;
   }
 
@@ -154,7 +157,9 @@ class OperationGraph {
     }
     return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE,
-             dtype == DType::Float32 ? CUDNN_DATA_FLOAT : dtype == DType::Float16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16)
+             dtype == DType::Float32   ? CUDNN_DATA_FLOAT
+             : dtype == DType::Float16 ? CUDNN_DATA_HALF
+                                       : CUDNN_DATA_BFLOAT16)
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES, {shape[2] * shape[3] * pitch, 1, shape[3] * pitch, pitch})
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id})
@@ -165,15 +170,16 @@ class OperationGraph {
 
   Descriptor convolution(const Descriptor& output) {
     const Window& window = product_.convolution->window;
-    const Descriptor geometry = Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-                                    .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-                                    .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
-                                    .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
-                                    .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, window.dilations)
-                                    .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, window.strides)
-                                    .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, window.pads_begin)
-                                    .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, window.pads_end)
-                                    .finalize();
+    const Descriptor geometry =
+        Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+            .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+            .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+            .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2})
+            .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, window.dilations)
+            .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, window.strides)
+            .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, window.pads_begin)
+            .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, window.pads_end)
+            .finalize();
     return Descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
         .refer(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, {tensor(product_.a)})
         .refer(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, {tensor(product_.b)})
@@ -184,7 +190,8 @@ class OperationGraph {
         .finalize();
   }
 
-  Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& input, const Array& other, const Descriptor& output) {
+  Descriptor pointwise(cudnnPointwiseMode_t mode, const Descriptor& input, const Array& other,
+                       const Descriptor& output) {
     const Descriptor function = Descriptor(CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
                                     .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
                                     .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
@@ -202,9 +209,11 @@ class OperationGraph {
 };
 
 bool is_served(const Product& product, bool fuses) {
-  if (!product.convolution || product.convolution->is_transposed || product.c.rank() != 4 || product.depth() == 0) return false;
+  if (!product.convolution || product.convolution->is_transposed || product.c.rank() != 4 || product.depth() == 0)
+    return false;
   for (const Array* array : {&product.a, &product.b, &product.c, &product.residual}) {
-    if (array->present() && !(array->has_vectors(1) && satisfies(Layout::ChannelsLast, array->shape, array->strides))) return false;
+    if (array->present() && !(array->has_vectors(1) && satisfies(Layout::ChannelsLast, array->shape, array->strides)))
+      return false;
   }
   if (pixel_pitch(product.b.shape, product.b.strides) != product.b.shape[1]) return false;
   if (!fuses) return true;
@@ -215,11 +224,14 @@ bool is_served(const Product& product, bool fuses) {
 bool is_allowed(const Descriptor& configuration, bool may_use_tensor_cores, const Search& search) {
   const Descriptor engine = configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> numerics{};
-  for (const auto note : std::span(numerics).first(engine.read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, numerics))) {
-    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ? !may_use_tensor_cores : note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) return false;
+  for (const auto note :
+       std::span(numerics).first(engine.read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, numerics))) {
+    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE ? !may_use_tensor_cores : note != CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP)
+      return false;
   }
   std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> behaviour{};
-  const auto notes = std::span(behaviour).first(engine.read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, behaviour));
+  const auto notes =
+      std::span(behaviour).first(engine.read(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, behaviour));
   return search.may_compile || std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0;
 }
 
@@ -235,11 +247,12 @@ Launch launch_of(const LockedHandle& library, const Descriptor& configuration, c
     const LockedHandle running(stream.gpu());
     SmallVector<void*, 6> pointers;
     for (const Place& place : places) pointers.push_back(place.in(frame));
-    const Descriptor operands = Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-                                    .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
-                                    .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.size(), pointers.data())
-                                    .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, aligned_workspace(frame))
-                                    .finalize();
+    const Descriptor operands =
+        Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+            .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids)
+            .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, pointers.size(), pointers.data())
+            .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, aligned_workspace(frame))
+            .finalize();
     CALL_CUDNN(cudnnSetStream, running.handle, stream.for_library());
     const cudnnStatus_t status = CUDNN(cudnnBackendExecute)(running.handle, plan.get(), operands.get());
     // The handle outlives the stream.
@@ -251,7 +264,8 @@ Launch launch_of(const LockedHandle& library, const Descriptor& configuration, c
 
 }  // namespace
 
-std::vector<Candidate> cudnn_candidates(CudaDevice& device, const Product& product, bool fuses, const Search& search) try {
+std::vector<Candidate> cudnn_candidates(CudaDevice& device, const Product& product, bool fuses,
+                                        const Search& search) try {
   constexpr size_t kMostConfigurations = 48;
   if (!is_served(product, fuses)) return {};
   const LockedHandle library(device.gpu());

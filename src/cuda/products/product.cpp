@@ -22,13 +22,14 @@ std::string to_string(const Product& product) {
   text += format(" then {} {} {}", epilogue.activation, epilogue.residual_last, product.moves());
   if (!product.convolution) return text;
   const auto& [window, groups, is_transposed] = *product.convolution;
-  return text + format(" by {}{}{}{} in {} {}", window.strides, window.dilations, window.pads_begin, window.pads_end, groups,
-                       is_transposed);
+  return text + format(" by {}{}{}{} in {} {}", window.strides, window.dilations, window.pads_begin, window.pads_end,
+                       groups, is_transposed);
 }
 
 Epilogue epilogue_of(const Operation& operation) {
   const Activation activation = fused::get_activation(operation);
-  return {static_cast<int>(activation.kind), activation.alpha, activation.beta, operation.get_bool(fused::kResidualLast)};
+  return {static_cast<int>(activation.kind), activation.alpha, activation.beta,
+          operation.get_bool(fused::kResidualLast)};
 }
 
 Launch epilogue_launch(CudaDevice& device, const Product& product) {
@@ -38,8 +39,10 @@ Launch epilogue_launch(CudaDevice& device, const Product& product) {
       .value(product.bias)
       .value(product.residual)
       .epilogue(product.epilogue)
-      .launch("float sum[] = {x1};\nconst float bias[] = {x2}, residual[] = {x3};\nfinish(a.epilogue, sum, bias, residual);\n"
-              "y = sum[0];");
+      .launch(
+          "float sum[] = {x1};\nconst float bias[] = {x2}, residual[] = {x3};\nfinish(a.epilogue, sum, bias, "
+          "residual);\n"
+          "y = sum[0];");
 }
 
 bool may_use_tensor_cores(const CudaDevice& device, DType dtype) {
@@ -50,7 +53,8 @@ bool may_use_tensor_cores(const CudaDevice& device, DType dtype) {
 void need_product_types(const Node& node, size_t input_count) {
   need_float(node.output());
   for (size_t i = 0; i < input_count; ++i) {
-    need(node.input(i) == nullptr || node.input(i)->type.dtype == node.output()->type.dtype, "its inputs differ in type");
+    need(node.input(i) == nullptr || node.input(i)->type.dtype == node.output()->type.dtype,
+         "its inputs differ in type");
   }
 }
 

@@ -82,7 +82,8 @@ inline size_t with_room_to_align(size_t bytes) { return bytes == 0 ? 0 : bytes +
 
 inline void* aligned_workspace(const Frame& frame) {
   if (frame.workspace == nullptr) return nullptr;
-  return static_cast<std::byte*>(frame.workspace) + (0 - reinterpret_cast<uintptr_t>(frame.workspace)) % kWorkspaceAlignment;
+  return static_cast<std::byte*>(frame.workspace) +
+         (0 - reinterpret_cast<uintptr_t>(frame.workspace)) % kWorkspaceAlignment;
 }
 
 }  // namespace tenspeed::cuda

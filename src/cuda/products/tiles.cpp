@@ -49,7 +49,8 @@ class Tiling {
 
   /// Whether at least half of it is used, or none is smaller.
   bool suits(const Tile& tile) const {
-    return fits(tile) && tile.rows < 2 * std::max(arguments_.rows, 16) && tile.columns < 2 * std::max(arguments_.columns, 32);
+    return fits(tile) && tile.rows < 2 * std::max(arguments_.rows, 16) &&
+           tile.columns < 2 * std::max(arguments_.columns, 32);
   }
 
   int64_t blocks(const Tile& tile) const {
@@ -73,25 +74,27 @@ class Tiling {
         "static constexpr int kRowWarps = {}, kColumnWarps = {}, kDepthWarps = {}, kAxes = {}, kBits = {};\n"
         "static constexpr bool kUsesTensorCores = {}, kIsTransposed = {}, kCopiesA = {}, kCopiesB = {};\n}};",
         type_name(dtype), tile.rows, tile.columns, tile.depth_bytes, tile.stages, tile.row_warps, tile.column_warps,
-        tile.depth_warps, product_.convolution ? product_.c.rank() - 2 : 0, product_.packing ? product_.packing->bits : 0,
-        !is_exact && may_use_tensor_cores(device_, dtype), product_.convolution && product_.convolution->is_transposed,
-        copies_a_, copies_b_);
-    return device_.function(kernel_source("product.cuh", "ProductArguments", tile.threads(), "Product<Variant>(a).run();", variant));
+        tile.depth_warps, product_.convolution ? product_.c.rank() - 2 : 0,
+        product_.packing ? product_.packing->bits : 0, !is_exact && may_use_tensor_cores(device_, dtype),
+        product_.convolution && product_.convolution->is_transposed, copies_a_, copies_b_);
+    return device_.function(
+        kernel_source("product.cuh", "ProductArguments", tile.threads(), "Product<Variant>(a).run();", variant));
   }
 
   Launch launch(const Tile& tile, bool is_exact = false) const {
     ProductArguments arguments = arguments_;
     arguments.row_tiles = divisor(ceil_div(arguments.rows, tile.rows));
     arguments.column_tiles = divisor(ceil_div(arguments.columns, tile.columns));
-    return launch(function(tile, is_exact), {blocks(tile), tile.threads(), static_cast<size_t>(tile.shared_bytes())}, arguments);
+    return launch(function(tile, is_exact), {blocks(tile), tile.threads(), static_cast<size_t>(tile.shared_bytes())},
+                  arguments);
   }
 
   Launch launch_by_columns() const {
     ProductArguments arguments = arguments_;
     arguments.row_tiles = divisor(arguments.rows);
-    const Function& by_columns = device_.function(kernel_source(
-        "block_weights.cuh", "ProductArguments", kThreads,
-        format("multiply_by_columns<{}, {}>(a);", type_name(product_.a.dtype), product_.packing->bits)));
+    const Function& by_columns = device_.function(
+        kernel_source("block_weights.cuh", "ProductArguments", kThreads,
+                      format("multiply_by_columns<{}, {}>(a);", type_name(product_.a.dtype), product_.packing->bits)));
     return launch(by_columns, {ceil_div(int64_t{arguments.rows} * arguments.columns, kThreads / kWarp)}, arguments);
   }
 
@@ -106,7 +109,8 @@ class Tiling {
                                .zeros_are_packed = packing.zeros.dtype == DType::UInt8};
     std::array<Place, Role::kOperands> places;
     std::ranges::transform(operands_, places.begin(), &Array::place);
-    const auto run = [&kernel, grid, arguments, places, scales = packing.scales.place, zeros = packing.zeros.place](const Frame& frame) mutable {
+    const auto run = [&kernel, grid, arguments, places, scales = packing.scales.place,
+                      zeros = packing.zeros.place](const Frame& frame) mutable {
       for (size_t k = 0; k < places.size(); ++k) arguments.pointers[k] = places[k].in(frame);
       arguments.block_weights.scales = scales.in(frame);
       arguments.block_weights.zeros = zeros.in(frame);
@@ -183,14 +187,17 @@ std::vector<Candidate> tile_candidates(CudaDevice& device, const Product& produc
   const Tiling tiling(device, product);
   std::vector<Candidate> candidates;
   for (int i = 0; i < kTileCount; ++i) {
-    if (index ? i == *index && tiling.fits(kTiles[i]) : tiling.suits(kTiles[i])) candidates.push_back({i, tiling.launch(kTiles[i])});
+    if (index ? i == *index && tiling.fits(kTiles[i]) : tiling.suits(kTiles[i]))
+      candidates.push_back({i, tiling.launch(kTiles[i])});
   }
   return candidates;
 }
 
 std::string tile_name(int index) { return format("{}x{}", kTiles[index].rows, kTiles[index].columns); }
 
-Launch exact_launch(CudaDevice& device, const Product& product) { return Tiling(device, product).launch(kTiles[kExactTile], true); }
+Launch exact_launch(CudaDevice& device, const Product& product) {
+  return Tiling(device, product).launch(kTiles[kExactTile], true);
+}
 
 Launch quickest_tile_launch(CudaDevice& device, const Product& product, LastTile& last) {
   const Tiling tiling(device, product);

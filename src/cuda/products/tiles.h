@@ -10,7 +10,8 @@
 namespace tenspeed::cuda {
 
 /// One for each size of tile that suits the product, or only that of the index.
-std::vector<Candidate> tile_candidates(CudaDevice& device, const Product& product, std::optional<int> index = std::nullopt);
+std::vector<Candidate> tile_candidates(CudaDevice& device, const Product& product,
+                                       std::optional<int> index = std::nullopt);
 
 /// Such as "64x32".
 std::string tile_name(int index);

@@ -19,7 +19,8 @@ class BodyWriter {
     if (node.body) return add_body_of(node);
     std::vector<Edge*> inputs;
     for (const Edge* input : node.inputs()) inputs.push_back(copy_of(input));
-    copies_[node.output()] = add_before(*body_, nullptr, node.operation, inputs, *node.output(), node.output()->type.dtype);
+    copies_[node.output()] =
+        add_before(*body_, nullptr, node.operation, inputs, *node.output(), node.output()->type.dtype);
     copies_[node.output()]->producer()->name = node.name;
   }
 
@@ -67,7 +68,8 @@ void edit_all(Graph& graph, const std::function<void(Graph&)>& edit) {
 
 Operation cast_operation(DType to) { return {"", "Cast", 13, {{"to", static_cast<int64_t>(to)}}}; }
 
-Edge* add_before(Graph& graph, Node* position, Operation operation, std::vector<Edge*> inputs, const Edge& like, DType dtype) {
+Edge* add_before(Graph& graph, Node* position, Operation operation, std::vector<Edge*> inputs, const Edge& like,
+                 DType dtype) {
   Edge* output = graph.add_edge(like.name);
   output->type = {dtype, like.type.dims};
   std::string name = like.name + "/" + operation.type;
@@ -104,7 +106,8 @@ std::vector<Edge*> outer_inputs(std::span<Node* const> nodes) {
   std::vector<Edge*> inputs;
   for (const Node* node : nodes) {
     for (Edge* input : node->inputs()) {
-      if (input == nullptr || std::ranges::count(nodes, input->producer()) + std::ranges::count(inputs, input) > 0) continue;
+      if (input == nullptr || std::ranges::count(nodes, input->producer()) + std::ranges::count(inputs, input) > 0)
+        continue;
       if (!input->constant() || input->constant()->size() != 1) inputs.push_back(input);
     }
   }

@@ -16,7 +16,8 @@ void edit_all(Graph& graph, const std::function<void(Graph&)>& edit);
 Operation cast_operation(DType to);
 
 /// A node with one output, which has the type of `like` but for its elements. It goes before `position`.
-Edge* add_before(Graph& graph, Node* position, Operation operation, std::vector<Edge*> inputs, const Edge& like, DType dtype);
+Edge* add_before(Graph& graph, Node* position, Operation operation, std::vector<Edge*> inputs, const Edge& like,
+                 DType dtype);
 
 inline Edge* add_cast(Graph& graph, Node* position, Edge* edge, DType to) {
   return add_before(graph, position, cast_operation(to), {edge}, *edge, to);

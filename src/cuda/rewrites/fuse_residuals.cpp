@@ -10,13 +10,16 @@ namespace {
 
 bool may_be_alike(const Edge* x, const Edge* y) {
   if (x->type.dtype != y->type.dtype || !x->type.dims || !y->type.dims) return false;
-  return std::ranges::equal(*x->type.dims, *y->type.dims, [](const Dim& a, const Dim& b) { return !differ(a, b) && (a == 1) == (b == 1); });
+  return std::ranges::equal(*x->type.dims, *y->type.dims,
+                            [](const Dim& a, const Dim& b) { return !differ(a, b) && (a == 1) == (b == 1); });
 }
 
 void fuse_with_product(Graph& graph, Node* sum) {
   for (const size_t side : {0, 1}) {
     Node* product = private_producer(sum->input(side));
-    if (product == nullptr || !fused::is(product->operation, fused::kMatMul) || product->inputs().size() > fused::kResidualInput) continue;
+    if (product == nullptr || !fused::is(product->operation, fused::kMatMul) ||
+        product->inputs().size() > fused::kResidualInput)
+      continue;
     if (!fused::is_half(product->input(1)) || !may_be_alike(sum->input(0), sum->input(1))) continue;
     std::vector<Edge*> inputs = product->inputs();
     inputs.resize(fused::kResidualInput);

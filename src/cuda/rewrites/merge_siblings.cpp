@@ -27,15 +27,18 @@ std::string text_of(const Attribute& attribute) {
 std::string kind_of(const Node& node, const Claims& claims) {
   if (!is_product(node) || node.operation.is("Gemm") || node.operation.is("ConvTranspose")) return "";
   const Edge* bias = node.input(fused::kBiasInput);
-  if (node.inputs().size() > fused::kResidualInput || !node.input(1)->constant() || node.input(0)->constant()) return "";
+  if (node.inputs().size() > fused::kResidualInput || !node.input(1)->constant() || node.input(0)->constant())
+    return "";
   if (node.operation.get_int("group", 1) != 1 || !claims(node) || !node.output()->type.dims) return "";
   Shape weights = node.input(1)->constant()->shape();
   if (!is_convolution(node) && weights.size() != 2) return "";
   const int64_t columns = std::exchange(weights[column_axis(node)], 0);
   // The parts must start at aligned addresses.
-  if (columns % 8 != 0 || (bias != nullptr && (!bias->constant() || bias->constant()->shape() != Shape{columns}))) return "";
+  if (columns % 8 != 0 || (bias != nullptr && (!bias->constant() || bias->constant()->shape() != Shape{columns})))
+    return "";
   // On its own, it writes straight into the concatenation, and a part would have to be copied there.
-  if (std::ranges::any_of(node.output()->uses(), [](const Use& use) { return use.node->operation.is("Concat"); })) return "";
+  if (std::ranges::any_of(node.output()->uses(), [](const Use& use) { return use.node->operation.is("Concat"); }))
+    return "";
   std::string kind = format("{} {} {}", node.operation, weights, bias != nullptr);
   for (const auto& [name, value] : node.operation.attributes) kind += format(" {}={}", name, text_of(value));
   return kind;
@@ -69,7 +72,8 @@ void merge(Graph& graph, const std::vector<Node*>& nodes) {
     merged->sources.insert(merged->sources.end(), node->sources.begin(), node->sources.end());
     if (node->sources.empty()) merged->sources.push_back(node->name);
   }
-  graph.add_node(merged->name + "/Split", {"", "Split", 11, {{"axis", static_cast<int64_t>(axis)}, {"split", sizes}}}, {&whole, 1}, parts, first);
+  graph.add_node(merged->name + "/Split", {"", "Split", 11, {{"axis", static_cast<int64_t>(axis)}, {"split", sizes}}},
+                 {&whole, 1}, parts, first);
   for (Node* node : nodes) {
     Edge* weights = node->input(1);
     graph.remove_node(node);

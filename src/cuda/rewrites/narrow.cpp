@@ -43,7 +43,8 @@ class Regions {
     }
     for (const Node* node : nodes) {
       if (is_marked(*node))
-        types_[root_of(is_float32(node->output()) ? node->output() : node->input(0))] = node->operation.get_dtype(kWidenedFrom);
+        types_[root_of(is_float32(node->output()) ? node->output() : node->input(0))] =
+            node->operation.get_dtype(kWidenedFrom);
     }
   }
 
@@ -58,7 +59,8 @@ class Regions {
   static std::vector<const Edge*> edges_of(const Node& node) {
     std::vector<const Edge*> edges;
     for (size_t i = 0; i < node.inputs().size() && !(is_attention(node) && i == kMaskInput); ++i) {
-      if (carries_data(node, i) && is_float32(node.input(i)) && !node.input(i)->constant()) edges.push_back(node.input(i));
+      if (carries_data(node, i) && is_float32(node.input(i)) && !node.input(i)->constant())
+        edges.push_back(node.input(i));
     }
     std::ranges::copy_if(node.outputs(), std::back_inserter(edges), is_float32);
     return edges;
@@ -78,7 +80,8 @@ class Regions {
 
 bool exceeds_float16(const Edge* edge) {
   if (!is_float32(edge) || !edge->constant()) return false;
-  return std::ranges::any_of(edge->constant()->tensor().span<float>(), [](float x) { return std::isfinite(x) && std::abs(x) > kLargestFloat16; });
+  return std::ranges::any_of(edge->constant()->tensor().span<float>(),
+                             [](float x) { return std::isfinite(x) && std::abs(x) > kLargestFloat16; });
 }
 
 /// Whether values that fit float16 may give one that does not.
@@ -109,18 +112,21 @@ using Conversions = std::map<std::pair<const Constant*, DType>, std::pair<std::w
 
 class Narrower {
  public:
-  Narrower(Graph& graph, bool to_float16, Conversions& conversions) : graph_(graph), to_float16_(to_float16), conversions_(conversions) {}
+  Narrower(Graph& graph, bool to_float16, Conversions& conversions)
+      : graph_(graph), to_float16_(to_float16), conversions_(conversions) {}
 
   void run() {
     std::vector<std::pair<Node*, std::optional<DType>>> nodes;
     Regions regions(graph_);
-    for (Node* node : graph_.nodes()) nodes.emplace_back(node, is_generic(*node) ? regions.type_of(*node) : std::nullopt);
+    for (Node* node : graph_.nodes())
+      nodes.emplace_back(node, is_generic(*node) ? regions.type_of(*node) : std::nullopt);
     for (auto [node, dtype] : nodes) {
       if (node->operation.is("Cast")) {
         settle_cast(*node);
         continue;
       }
-      if (!dtype && to_float16_ && is_generic(*node) && is_all_float32(*node) && suits_float16(*node)) dtype = DType::Float16;
+      if (!dtype && to_float16_ && is_generic(*node) && is_all_float32(*node) && suits_float16(*node))
+        dtype = DType::Float16;
       dtype ? retype(*node, *dtype) : restore_inputs(*node);
     }
     restore_inputs(*graph_.sink());
@@ -139,7 +145,8 @@ class Narrower {
     const auto fits = [&](const Edge* edge) {
       return edge == nullptr || !is_floating(edge->type.dtype) || was_float32(edge) || (node.body && edge->constant());
     };
-    return node.output() != nullptr && node.output()->type.dims && std::ranges::all_of(node.inputs(), fits) && std::ranges::all_of(node.outputs(), fits);
+    return node.output() != nullptr && node.output()->type.dims && std::ranges::all_of(node.inputs(), fits) &&
+           std::ranges::all_of(node.outputs(), fits);
   }
 
   Edge* converted(Edge* edge, DType dtype) {
@@ -148,7 +155,8 @@ class Narrower {
       Tensor source = edge->constant()->tensor();
       if (dtype == DType::Float16 && exceeds_float16(edge)) {
         source = source.clone();
-        for (float& x : source.span<float>()) x = std::isfinite(x) ? std::clamp(x, -kLargestFloat16, kLargestFloat16) : x;
+        for (float& x : source.span<float>())
+          x = std::isfinite(x) ? std::clamp(x, -kLargestFloat16, kLargestFloat16) : x;
       }
       original = edge->constant();
       result = std::make_shared<const Constant>(convert(source, dtype));
@@ -168,7 +176,8 @@ class Narrower {
   void restore_inputs(Node& node) {
     bool widens_weights = false;
     for (size_t i = 0; i < node.inputs().size(); ++i) {
-      const bool is_narrow_weight = node.body && is_product(node) && i == 1 && fused::is_half(node.input(1)) && is_float32(node.output());
+      const bool is_narrow_weight =
+          node.body && is_product(node) && i == 1 && fused::is_half(node.input(1)) && is_float32(node.output());
       widens_weights |= is_narrow_weight;
       if (narrowed_.contains(node.input(i)) || is_narrow_weight) give(node, i, DType::Float32);
     }

@@ -43,7 +43,9 @@ void pack_weights(Graph& graph, const Claims& claims) {
   edit_all(graph, [&](Graph& one) {
     for (Node* node : one.nodes()) {
       Edge* weights = is_product(*node) ? node->input(1) : nullptr;
-      if (weights == nullptr || !weights->constant() || weights->constant()->size() <= kMostTrackedElements || !claims(*node)) continue;
+      if (weights == nullptr || !weights->constant() || weights->constant()->size() <= kMostTrackedElements ||
+          !claims(*node))
+        continue;
       const ConstantPtr constant = weights->constant();
       const Order order = best_order(*node, constant->shape());
       if (!moves_anything(order, constant->shape())) continue;
@@ -54,7 +56,9 @@ void pack_weights(Graph& graph, const Claims& claims) {
       }
       Order inverse(order.size());
       for (size_t i = 0; i < order.size(); ++i) inverse[order[i]] = static_cast<int64_t>(i);
-      one.set_input(node, 1, add_before(one, node, transpose(inverse), {one.add_constant(weights->name, result)}, *weights, constant->dtype()));
+      one.set_input(node, 1,
+                    add_before(one, node, transpose(inverse), {one.add_constant(weights->name, result)}, *weights,
+                               constant->dtype()));
       Graph::release_if_unused(weights);
     }
   });

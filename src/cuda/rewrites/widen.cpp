@@ -15,8 +15,17 @@ namespace {
 
 /// The shared passes write these out in standard operators.
 bool is_expanded(const Node& node) {
-  constexpr std::string_view kTypes[] = {"Attention", "BiasGelu", "EmbedLayerNormalization", "FastGelu", "FusedConv", "FusedGemm",
-                                         "FusedMatMul", "GroupNorm", "MultiHeadAttention", "SkipGroupNorm", "SkipLayerNormalization",
+  constexpr std::string_view kTypes[] = {"Attention",
+                                         "BiasGelu",
+                                         "EmbedLayerNormalization",
+                                         "FastGelu",
+                                         "FusedConv",
+                                         "FusedGemm",
+                                         "FusedMatMul",
+                                         "GroupNorm",
+                                         "MultiHeadAttention",
+                                         "SkipGroupNorm",
+                                         "SkipLayerNormalization",
                                          "SkipSimplifiedLayerNormalization"};
   return node.operation.domain == kContribDomain ? std::ranges::count(kTypes, node.operation.type) > 0
                                                  : is_one_of(node, {"Attention", "Einsum"});
@@ -37,7 +46,9 @@ std::optional<DType> narrow_type(const Node& node) {
     if (!fused::is_half(input) || dtype.value_or(input->type.dtype) != input->type.dtype) return std::nullopt;
     dtype = input->type.dtype;
   }
-  const auto keeps_type = [&](const Edge* output) { return output == nullptr || !is_floating(output->type.dtype) || output->type.dtype == dtype; };
+  const auto keeps_type = [&](const Edge* output) {
+    return output == nullptr || !is_floating(output->type.dtype) || output->type.dtype == dtype;
+  };
   return std::ranges::all_of(node.outputs(), keeps_type) ? dtype : std::nullopt;
 }
 
@@ -66,7 +77,8 @@ void widen_one(Graph& graph) {
       if (!fused::is_half(output)) continue;
       const std::vector<Use> uses = output->uses();
       output->type.dtype = DType::Float32;
-      Edge* rounded = add_marked_cast(graph, position + 1 < nodes.size() ? nodes[position + 1] : nullptr, output, *dtype, *dtype);
+      Edge* rounded =
+          add_marked_cast(graph, position + 1 < nodes.size() ? nodes[position + 1] : nullptr, output, *dtype, *dtype);
       for (const Use& use : uses) graph.set_input(use.node, use.input, rounded);
       wide_forms[rounded] = output;
       roundings.push_back(rounded);
@@ -87,16 +99,45 @@ bool is_product(const Node& node) {
 bool is_generic(const Node& node) {
   if (is_mapped(node)) return !is_one_of(node, {"Cast", "DequantizeLinear", "QuantizeLinear"});
   if (node.body) {
-    return is_product(node) || std::ranges::any_of(std::array{fused::kActivation, fused::kAttention, fused::kElementwise, fused::kLayerNorm},
-                                                   [&](std::string_view type) { return fused::is(node.operation, type); });
+    return is_product(node) ||
+           std::ranges::any_of(
+               std::array{fused::kActivation, fused::kAttention, fused::kElementwise, fused::kLayerNorm},
+               [&](std::string_view type) { return fused::is(node.operation, type); });
   }
   if (is_one_of(node, {"BatchNormalization", "LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"}))
     return node.outputs().size() == 1;
-  return is_product(node) ||
-         is_one_of(node, {"ArgMax", "ArgMin", "AveragePool", "Concat", "DepthToSpace", "Expand", "Flatten", "Gather",
-                          "GlobalAveragePool", "GlobalMaxPool", "GroupNormalization", "Identity", "InstanceNormalization", "LogSoftmax",
-                          "MaxPool", "Pad", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum", "Reshape", "Resize", "Shape", "Slice",
-                          "Softmax", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze", "Upsample"});
+  return is_product(node) || is_one_of(node, {"ArgMax",
+                                              "ArgMin",
+                                              "AveragePool",
+                                              "Concat",
+                                              "DepthToSpace",
+                                              "Expand",
+                                              "Flatten",
+                                              "Gather",
+                                              "GlobalAveragePool",
+                                              "GlobalMaxPool",
+                                              "GroupNormalization",
+                                              "Identity",
+                                              "InstanceNormalization",
+                                              "LogSoftmax",
+                                              "MaxPool",
+                                              "Pad",
+                                              "ReduceMax",
+                                              "ReduceMean",
+                                              "ReduceMin",
+                                              "ReduceSum",
+                                              "Reshape",
+                                              "Resize",
+                                              "Shape",
+                                              "Slice",
+                                              "Softmax",
+                                              "SpaceToDepth",
+                                              "Split",
+                                              "Squeeze",
+                                              "Tile",
+                                              "Transpose",
+                                              "Unsqueeze",
+                                              "Upsample"});
 }
 
 bool carries_data(const Node& node, size_t input) {
