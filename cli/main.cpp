@@ -6,6 +6,7 @@
 #include "commands.h"
 #include "core/format.h"
 #include "json_output.h"
+#include "progress.h"
 #include "table.h"
 #include "tenspeed/session.h"
 #include "tool.h"
@@ -79,6 +80,9 @@ int execute(int count, const char* const* words) {
   Arguments arguments;
   try {
     parse_arguments(count, words, arguments);
+    arguments.session.on_progress = [display = std::make_shared<ProgressDisplay>(arguments.session.log_severity)](int64_t done, int64_t total) {
+      display->show("Building the engine", done, total);
+    };
     const Answer result = answer(arguments);
     if (wants_text(arguments) && !result.text.empty() ? print(result.text) : print(result.json) && print("\n"))
       return result.status;

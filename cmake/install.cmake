@@ -1,6 +1,9 @@
 # What gets installed: the command and the C++ package, or for a wheel the command beside the Python module.
 if(SKBUILD)
   install(TARGETS tenspeed_cli RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT wheel)
+  if(TARGET tenspeed_gpu_library)
+    install(TARGETS tenspeed_gpu_library LIBRARY DESTINATION tenspeed COMPONENT wheel)
+  endif()
   return()
 endif()
 
@@ -24,6 +27,9 @@ endif()
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenspeed)
 write_basic_package_version_file(tenspeedConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(TARGETS tenspeed_cli)
+if(TARGET tenspeed_gpu_library)
+  install(TARGETS tenspeed_gpu_library LIBRARY)
+endif()
 install(TARGETS tenspeed_library EXPORT tenspeed)
 # In a folder of its own, where it can replace no real ONNX Runtime.
 install(TARGETS tenspeed_onnxruntime EXPORT tenspeed LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tenspeed

@@ -1,8 +1,10 @@
 #include "core/memory.h"
 
 #include <cstdlib>
+#include <mutex>
 
 #include "objects.h"
+#include "tenspeed/gpu.h"
 
 /// Each session plans its own memory and packs its own weights, so these hold nothing.
 struct OrtArenaCfg {};
@@ -20,6 +22,48 @@ OrtStatus* report_no_statistics(const OrtAllocator* /*self*/, OrtKeyValuePairs**
   *out = new (std::nothrow) OrtKeyValuePairs;
   return nullptr;
 }
+
+/// There is one for each GPU, and it lasts as long as the process.
+struct GpuAllocator : OrtAllocator {
+  static GpuAllocator& of(int device) {
+    constexpr uint32_t kNvidia = 0x10DE;
+    static std::mutex mutex;
+    static auto& all = *new std::map<int, GpuAllocator>();
+    const std::lock_guard lock(mutex);
+    const auto [entry, is_new] = all.try_emplace(device);
+    if (is_new)
+      entry->second.memory = {
+          .name = "Cuda", .id = device, .device_type = OrtMemoryInfoDeviceType_GPU, .vendor = kNvidia};
+    return entry->second;
+  }
+
+  GpuAllocator()
+      : OrtAllocator{.version = ORT_API_VERSION,
+                     .Alloc = take,
+                     .Free = give_back,
+                     .Info = [](const OrtAllocator* self) { return &static_cast<const GpuAllocator*>(self)->memory; },
+                     .Reserve = take,
+                     .GetStats = report_no_statistics} {}
+
+  static void* take(OrtAllocator* allocator, size_t bytes) try {
+    auto& self = *static_cast<GpuAllocator*>(allocator);
+    Tensor block = gpu::allocate(self.memory.id, DType::UInt8, {static_cast<int64_t>(bytes)});
+    const std::lock_guard lock(self.mutex);
+    return self.blocks.emplace(block.raw(), block).first->first;
+  } catch (const std::exception&) {
+    return nullptr;
+  }
+
+  static void give_back(OrtAllocator* allocator, void* block) {
+    auto& self = *static_cast<GpuAllocator*>(allocator);
+    const std::lock_guard lock(self.mutex);
+    self.blocks.erase(block);
+  }
+
+  OrtMemoryInfo memory;
+  std::mutex mutex;
+  std::map<void*, Tensor> blocks;
+};
 
 OrtMemoryInfo* make_memory_info(std::string_view name, OrtAllocatorType allocator, int id, OrtMemType type) {
   const bool is_host = name == "Cpu" || name.ends_with("Pinned");
@@ -61,13 +105,17 @@ void add_allocators(OrtApi& api) {
     require_host_memory(memory);
     out = &default_allocator();
   };
-  set(api.CreateAllocator, host_allocator);
-  set(api.GetSharedAllocator, host_allocator);
+  const auto any_allocator = [](auto /*owner*/, const OrtMemoryInfo& memory, OrtAllocator*& out) {
+    const int device = device_of(memory);
+    out = device == kOnHost ? &default_allocator() : &GpuAllocator::of(device);
+  };
+  set(api.CreateAllocator, any_allocator);
+  set(api.GetSharedAllocator, any_allocator);
   set(api.KernelContext_GetAllocator, host_allocator);
   set(api.KernelInfoGetAllocator,
       [](auto /*info*/, OrtMemType /*type*/, OrtAllocator*& out) { out = &default_allocator(); });
   set(api.GetAllocatorWithDefaultOptions, [](OrtAllocator*& out) { out = &default_allocator(); });
-  api.ReleaseAllocator = [](OrtAllocator* /*always_the_default*/) {};
+  api.ReleaseAllocator = [](OrtAllocator* /*lasts_for_ever*/) {};
   set(api.AllocatorAlloc,
       [](OrtAllocator& allocator, size_t bytes, void*& out) { out = allocate_with(allocator, bytes); });
   set(api.AllocatorFree, [](OrtAllocator& allocator, void* block) { allocator.Free(&allocator, block); });
@@ -97,10 +145,30 @@ const OrtMemoryInfo& cpu_memory() {
   return *memory;
 }
 
+static bool is_of_host(const OrtMemoryInfo& memory) {
+  return memory.device_type == OrtMemoryInfoDeviceType_CPU ||
+         memory.device_memory_type == OrtDeviceMemoryType_HOST_ACCESSIBLE;
+}
+
 void require_host_memory(const OrtMemoryInfo& memory) {
-  require(memory.device_type == OrtMemoryInfoDeviceType_CPU ||
-              memory.device_memory_type == OrtDeviceMemoryType_HOST_ACCESSIBLE,
-          "the memory must be the CPU's, got '{}'", memory.name);
+  require(is_of_host(memory), "the memory must be the CPU's, got '{}'", memory.name);
+}
+
+const OrtMemoryInfo& memory_of(int device) {
+  return device == kOnHost ? cpu_memory() : GpuAllocator::of(device).memory;
+}
+
+int device_of(const OrtMemoryInfo& memory) {
+  if (is_of_host(memory)) return kOnHost;
+  require(memory.name == "Cuda" && memory.id >= 0 && memory.id < gpu::device_count(),
+          "the memory must be the CPU's, or 'Cuda' with one of {} GPUs, got '{}' with {}", gpu::device_count(),
+          memory.name, memory.id);
+  return memory.id;
+}
+
+const Value& on_host(const OrtValue& value) {
+  require(value.device == kOnHost, "expected a value on the host, got {} on GPU {}", value.value, value.device);
+  return value.value;
 }
 
 bool is_default(const OrtAllocator& allocator) { return allocator.Alloc == allocate_aligned; }

@@ -52,6 +52,7 @@ struct OrtMemoryInfo {
 
 struct OrtValue {
   tenspeed::Value value;
+  int device = tenspeed::kOnHost;
 };
 
 struct OrtCustomOpDomain {
@@ -78,6 +79,12 @@ namespace tenspeed::c {
 std::shared_ptr<OrtBackgroundRuns> make_background_runs();
 
 const OrtMemoryInfo& cpu_memory();
+/// That of a GPU's number, or of kOnHost.
+const OrtMemoryInfo& memory_of(int device);
+/// The reverse. Throws unless the memory is the host's or a CUDA device's.
+int device_of(const OrtMemoryInfo& memory);
+/// Throws if it lies on a GPU.
+const Value& on_host(const OrtValue& value);
 /// Throws unless the CPU can address that memory.
 void require_host_memory(const OrtMemoryInfo& memory);
 

@@ -4,20 +4,22 @@
 #include <thread>
 
 #include "objects.h"
+#include "session/run_config.h"
+#include "tenspeed/gpu.h"
 
 struct OrtRunOptions {
   tenspeed::RunOptions engine;
+  std::map<std::string, std::string> config;
   // These have no effect, but can be read back.
   int severity = -1;
   int verbosity = 0;
   std::string tag;
-  std::map<std::string, std::string> config;
 };
 
 struct OrtIoBinding {
   struct Entry {
     std::string name;
-    tenspeed::Value bound;
+    OrtValue bound;
     mutable tenspeed::Value result;
   };
 
@@ -74,12 +76,12 @@ class Request {
     for (size_t i = 0; i < input_count; ++i) {
       const std::string_view name = &not_null(array(input_names, input_count)[i]);
       require(array(inputs, input_count)[i] != nullptr, "input '{}' must be a value, got null", name);
-      feeds_.push_back({name, inputs[i]->value});
+      feeds_.push_back({name, inputs[i]->value, inputs[i]->device});
     }
     fetches_.reserve(output_count);
     for (size_t i = 0; i < output_count; ++i) {
-      fetches_.push_back(
-          {&not_null(array(output_names, output_count)[i]), outputs[i] != nullptr ? outputs[i]->value : Value()});
+      const OrtValue given = outputs[i] != nullptr ? *outputs[i] : OrtValue();
+      fetches_.push_back({&not_null(array(output_names, output_count)[i]), given.value, given.device});
     }
   }
 
@@ -131,25 +133,37 @@ void add_run_options(OrtApi& api) {
   set(api.RunOptionsGetRunLogVerbosityLevel, [](const OrtRunOptions& options, int& out) { out = options.verbosity; });
   set(api.RunOptionsGetRunLogSeverityLevel, [](const OrtRunOptions& options, int& out) { out = options.severity; });
   set(api.RunOptionsGetRunTag, [](const OrtRunOptions& options, const char*& out) { out = options.tag.c_str(); });
-  set(api.AddRunConfigEntry,
-      [](Options options, const char* key, const char* value) { options.config[text(key)] = text(value); });
+  set(api.AddRunConfigEntry, [](Options options, const char* key, const char* value) {
+    apply_run_entry(options.engine, text(key), text(value));
+    options.config[text(key)] = text(value);
+  });
   api.GetRunConfigEntry = [](const OrtRunOptions* options, const char* key) noexcept {
     return options->config.contains(key) ? options->config.at(key).c_str() : nullptr;
   };
   set_releases(api.ReleaseRunOptions);
 }
 
-void bind_entry(std::vector<OrtIoBinding::Entry>& entries, std::string_view name, const Value& value) {
+void bind_entry(std::vector<OrtIoBinding::Entry>& entries, std::string_view name, const OrtValue& value) {
   const auto found = std::ranges::find(entries, name, &OrtIoBinding::Entry::name);
-  (found != entries.end() ? *found : entries.emplace_back()) = {std::string(name), value, value};
+  (found != entries.end() ? *found : entries.emplace_back()) = {std::string(name), value, value.value};
+}
+
+/// Waits for all work on the GPUs that hold any of them.
+void synchronize(const std::vector<OrtIoBinding::Entry>& entries) {
+  int done = kOnHost;
+  for (const OrtIoBinding::Entry& entry : entries) {
+    if (entry.bound.device != kOnHost && entry.bound.device != done) gpu::synchronize(done = entry.bound.device);
+  }
 }
 
 void run_bound(const Session& session, const RunOptions* options, const OrtIoBinding& binding) {
   require(!binding.outputs.empty(), "at least one output must be bound");
   std::vector<Feed> feeds;
   std::vector<Fetch> fetches;
-  for (const OrtIoBinding::Entry& input : binding.inputs) feeds.push_back({input.name, input.bound});
-  for (const OrtIoBinding::Entry& output : binding.outputs) fetches.push_back({output.name, output.bound});
+  for (const OrtIoBinding::Entry& input : binding.inputs)
+    feeds.push_back({input.name, input.bound.value, input.bound.device});
+  for (const OrtIoBinding::Entry& output : binding.outputs)
+    fetches.push_back({output.name, output.bound.value, output.bound.device});
   session.run_into(feeds, fetches, options);
   for (size_t i = 0; i < fetches.size(); ++i) binding.outputs[i].result = std::move(fetches[i].value);
 }
@@ -170,15 +184,12 @@ void list_output_names(const OrtIoBinding& binding, OrtAllocator& allocator, cha
 void add_bindings(OrtApi& api) {
   using Binding = OrtIoBinding&;
   set(api.CreateIoBinding, [](auto /*session*/, OrtIoBinding*& out) { out = new OrtIoBinding; });
-  set(api.BindInput, [](Binding binding, std::string_view name, const OrtValue& value) {
-    bind_entry(binding.inputs, name, value.value);
-  });
-  set(api.BindOutput, [](Binding binding, std::string_view name, const OrtValue& value) {
-    bind_entry(binding.outputs, name, value.value);
-  });
+  set(api.BindInput,
+      [](Binding binding, std::string_view name, const OrtValue& value) { bind_entry(binding.inputs, name, value); });
+  set(api.BindOutput,
+      [](Binding binding, std::string_view name, const OrtValue& value) { bind_entry(binding.outputs, name, value); });
   set(api.BindOutputToDevice, [](Binding binding, std::string_view name, const OrtMemoryInfo& memory) {
-    require_host_memory(memory);
-    bind_entry(binding.outputs, name, {});
+    bind_entry(binding.outputs, name, {{}, device_of(memory)});
   });
   set(api.RunWithBinding, [](OrtSession& session, const OrtRunOptions* options, const OrtIoBinding& binding) {
     run_bound(*session.engine, engine_options(options), binding);
@@ -189,11 +200,13 @@ void add_bindings(OrtApi& api) {
       [](const OrtIoBinding& binding, OrtAllocator& allocator, OrtValue**& out, size_t& count) {
         count = binding.outputs.size();
         out = count > 0 ? static_cast<OrtValue**>(allocate_with(allocator, count * sizeof(OrtValue*))) : nullptr;
-        for (size_t i = 0; i < count; ++i) out[i] = new OrtValue{binding.outputs[i].result};
+        for (size_t i = 0; i < count; ++i)
+          out[i] = new OrtValue{binding.outputs[i].result, binding.outputs[i].bound.device};
       });
   api.ClearBoundInputs = [](OrtIoBinding* binding) { binding->inputs.clear(); };
   api.ClearBoundOutputs = [](OrtIoBinding* binding) { binding->outputs.clear(); };
-  accept(api.SynchronizeBoundInputs, api.SynchronizeBoundOutputs);
+  set(api.SynchronizeBoundInputs, [](Binding binding) { synchronize(binding.inputs); });
+  set(api.SynchronizeBoundOutputs, [](Binding binding) { synchronize(binding.outputs); });
   set_releases(api.ReleaseIoBinding);
 }
 

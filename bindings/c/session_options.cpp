@@ -47,14 +47,14 @@ void add_overrides(OrtApi& api) {
   set(api.AddFreeDimensionOverrideByName,
       [](Options options, const char* name, int64_t size) { options.engine.dimensions_by_name[text(name)] = size; });
   set(api.AddInitializer, [](Options options, const char* name, const OrtValue& value) {
-    options.engine.initializers[text(name)] = value.value.tensor();
+    options.engine.initializers[text(name)] = on_host(value).tensor();
   });
   // Unlike the last one's, these may be freed once a session has them.
   set(api.AddExternalInitializers,
       [](Options options, const char* const* names, const OrtValue* const* values, size_t count) {
         for (size_t i = 0; i < count; ++i) {
           options.engine.initializers[text(array(names, count)[i])] =
-              not_null(array(values, count)[i]).value.tensor().clone();
+              on_host(not_null(array(values, count)[i])).tensor().clone();
         }
       });
   set(api.AddExternalInitializersFromFilesInMemory,

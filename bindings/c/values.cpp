@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "objects.h"
+#include "tenspeed/gpu.h"
 
 namespace tenspeed::c {
 namespace {
@@ -31,10 +32,10 @@ Tensor on_memory(const Tensor& like, void* data, size_t bytes, OrtAllocator* del
   return Tensor::borrow(like.dtype(), like.shape(), data, std::move(owner));
 }
 
-Tensor allocated(const Tensor& like, OrtAllocator& allocator) {
-  if (is_default(allocator) || like.dtype() == DType::String) return {like.dtype(), like.shape()};
-  require_host_memory(not_null(allocator.Info(&allocator)));
-  return on_memory(like, allocate_with(allocator, like.byte_size()), like.byte_size(), &allocator);
+OrtValue allocated(const Tensor& like, OrtAllocator& allocator) {
+  if (is_default(allocator) || like.dtype() == DType::String) return {Tensor(like.dtype(), like.shape())};
+  const int device = device_of(not_null(allocator.Info(&allocator)));
+  return {on_memory(like, allocate_with(allocator, like.byte_size()), like.byte_size(), &allocator), device};
 }
 
 void* elements_of(const OrtValue& value) {
@@ -66,13 +67,15 @@ void copy_element(const Tensor& source, size_t from, Tensor& target, size_t to) 
   }
 }
 
-void copy_tensor(const Tensor& source, Tensor& target) {
+void copy_tensor(const OrtValue& from, OrtValue& to) {
+  const Tensor& source = from.value.tensor();
+  Tensor& target = to.value.tensor();
   require(source.dtype() == target.dtype() && source.size() == target.size(), "{} cannot be copied to {}", source,
           target);
   if (source.dtype() == DType::String) {
     std::ranges::copy(source.span<std::string>(), target.data<std::string>());
-  } else if (source.size() > 0) {
-    std::memmove(target.raw(), source.raw(), source.byte_size());
+  } else {
+    gpu::copy(target.raw(), to.device, source.raw(), from.device, source.byte_size());
   }
 }
 
@@ -80,17 +83,16 @@ void add_tensors(OrtApi& api) {
   using Type = ONNXTensorElementDataType;
   set(api.CreateTensorAsOrtValue,
       [](OrtAllocator& allocator, const int64_t* sizes, size_t rank, Type type, OrtValue*& out) {
-        out = new OrtValue{allocated(describe(sizes, rank, type), allocator)};
+        out = new OrtValue(allocated(describe(sizes, rank, type), allocator));
       });
   set(api.CreateTensorWithDataAsOrtValue, [](const OrtMemoryInfo& memory, void* data, size_t bytes,
                                              const int64_t* sizes, size_t rank, Type type, OrtValue*& out) {
-    require_host_memory(memory);
-    out = new OrtValue{on_memory(describe(sizes, rank, type), data, bytes, nullptr)};
+    out = new OrtValue{on_memory(describe(sizes, rank, type), data, bytes, nullptr), device_of(memory)};
   });
   set(api.CreateTensorWithDataAndDeleterAsOrtValue, [](OrtAllocator& deleter, void* data, size_t bytes,
                                                        const int64_t* sizes, size_t rank, Type type, OrtValue*& out) {
-    require_host_memory(not_null(deleter.Info(&deleter)));
-    out = new OrtValue{on_memory(describe(sizes, rank, type), data, bytes, &deleter)};
+    const int device = device_of(not_null(deleter.Info(&deleter)));
+    out = new OrtValue{on_memory(describe(sizes, rank, type), data, bytes, &deleter), device};
   });
   set(api.GetTensorMutableData, [](OrtValue& value, void*& out) { out = elements_of(value); });
   set(api.GetTensorData, [](const OrtValue& value, const void*& out) { out = elements_of(value); });
@@ -108,13 +110,14 @@ void add_tensors(OrtApi& api) {
         rank = tensor.shape().size();
         sizes = rank > 0 ? tensor.shape().data() : nullptr;
       });
-  set(api.GetTensorMemoryInfo, [](auto /*value*/, const OrtMemoryInfo*& out) { out = &cpu_memory(); });
-  set(api.CopyTensors, [](auto /*env*/, const OrtValue* const* sources, OrtValue* const* targets, auto /*stream*/,
-                          size_t count) {
-    for (size_t i = 0; i < count; ++i) {
-      copy_tensor(not_null(array(sources, count)[i]).value.tensor(), not_null(array(targets, count)[i]).value.tensor());
-    }
-  });
+  set(api.GetTensorMemoryInfo,
+      [](const OrtValue& value, const OrtMemoryInfo*& out) { out = &memory_of(value.device); });
+  set(api.CopyTensors,
+      [](auto /*env*/, const OrtValue* const* sources, OrtValue* const* targets, auto /*stream*/, size_t count) {
+        for (size_t i = 0; i < count; ++i) {
+          copy_tensor(not_null(array(sources, count)[i]), not_null(array(targets, count)[i]));
+        }
+      });
 }
 
 std::span<std::string> strings_of(const OrtValue& value) {
@@ -188,7 +191,7 @@ Value part_of(const Value& value, int index) {
 
 Value container_of(std::span<const OrtValue* const> parts, ONNXType type) {
   std::vector<Value> items;
-  for (const OrtValue* part : parts) items.push_back(not_null(part).value.clone());
+  for (const OrtValue* part : parts) items.push_back(on_host(not_null(part)).clone());
   if (type == ONNX_TYPE_MAP) {
     require(items.size() == 2, "a map needs its keys and its values, got {} tensors", items.size());
     const Tensor& keys = items[0].tensor();

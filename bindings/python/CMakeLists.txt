@@ -32,6 +32,11 @@ foreach(source ${sources})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenspeed/${source} ${package}/${source} SYMBOLIC)
 endforeach()
 
+if(TARGET tenspeed_gpu_library)
+  add_dependencies(tenspeed_python tenspeed_gpu_library)
+  file(CREATE_LINK ${PROJECT_BINARY_DIR}/libtenspeed_cuda.so ${package}/libtenspeed_cuda.so SYMBOLIC)
+endif()
+
 if(SKBUILD)
   install(TARGETS tenspeed_python LIBRARY DESTINATION tenspeed COMPONENT wheel)
 endif()

@@ -144,13 +144,17 @@ Tensor writable_tensor(nb::handle array, Borrowed& borrowed) {
   return tensor;
 }
 
-nb::object array_at(uintptr_t address, int64_t onnx_type, const nb::tuple& sizes) {
+Tensor buffer_at(uintptr_t address, int64_t onnx_type, const nb::tuple& sizes) {
   const std::optional<DType> dtype = dtype_from_onnx(onnx_type);
   require(dtype && dtype != DType::String && bit_width(*dtype) >= 8,
           "a buffer must hold numbers of 8 bits or more, got ONNX's type {}", onnx_type);
   Shape shape;
   for (const nb::handle size : sizes) shape.push_back(nb::cast<int64_t>(size));
-  Tensor tensor = Tensor::borrow(*dtype, shape, reinterpret_cast<void*>(address));
+  return Tensor::borrow(*dtype, shape, reinterpret_cast<void*>(address));
+}
+
+nb::object array_at(uintptr_t address, int64_t onnx_type, const nb::tuple& sizes) {
+  Tensor tensor = buffer_at(address, onnx_type, sizes);
   require(address != 0 || tensor.size() == 0, "expected the address of {}, got 0", tensor);
   return new_array(tensor, tensor.raw());
 }

@@ -32,7 +32,8 @@ bool is_array(nb::handle object);
 Tensor tensor_from_array(nb::handle array, Borrowed& borrowed);
 /// Borrows the array's memory, or throws with a message that starts with "got".
 Tensor writable_tensor(nb::handle array, Borrowed& borrowed);
-/// An array on memory that the caller keeps alive.
+/// A tensor, and an array, on memory that the caller keeps alive.
+Tensor buffer_at(uintptr_t address, int64_t onnx_type, const nb::tuple& sizes);
 nb::object array_at(uintptr_t address, int64_t onnx_type, const nb::tuple& sizes);
 /// A writable array that takes over the tensor's memory.
 nb::object array_from_tensor(Tensor tensor);

@@ -4,6 +4,7 @@
 
 #include "arrays.h"
 #include "core/check.h"
+#include "gpu.h"
 
 namespace tenspeed::python {
 namespace {
@@ -39,20 +40,25 @@ nb::object array_from_dlpack(nb::handle source) {
   if (nb::ndarray<nb::device::cpu, nb::c_contig> writable; nb::try_cast(source, writable, false)) {
     return array_from_tensor(to_tensor(writable));
   }
+  if (nb::ndarray<nb::device::cuda, nb::c_contig> on_gpu; nb::try_cast(source, on_gpu, false)) {
+    return nb::cast(GpuTensor{to_tensor(on_gpu), on_gpu.device_id()});
+  }
   nb::ndarray<nb::device::cpu, nb::c_contig, nb::ro> readable;
-  require(nb::try_cast(source, readable, false), "expected a contiguous DLPack tensor on the CPU, got {} that is none",
-          class_name(source));
+  require(nb::try_cast(source, readable, false),
+          "expected a contiguous DLPack tensor on the CPU or a CUDA device, got {} that is none", class_name(source));
   return array_from_tensor(to_tensor(readable).clone());
 }
 
 nb::object array_to_dlpack(nb::handle array) {
   Borrowed borrowed;
-  Tensor tensor = tensor_from_array(array, borrowed);
+  const GpuTensor* on_gpu = gpu_tensor_of(array);
+  Tensor tensor = on_gpu != nullptr ? on_gpu->tensor : tensor_from_array(array, borrowed);
   const SmallVector<size_t, 6> shape(tensor.shape().begin(), tensor.shape().end());
   for (const auto& [dtype, code] : kCodes) {
     if (dtype != tensor.dtype()) continue;
     return nb::ndarray<>(tensor.raw(), shape.size(), shape.data(), array, nullptr, describe(dtype, code),
-                         nb::device::cpu::value)
+                         on_gpu != nullptr ? nb::device::cuda::value : nb::device::cpu::value,
+                         on_gpu != nullptr ? on_gpu->device : 0)
         .cast(nb::rv_policy::reference);
   }
   fail(ErrorCode::InvalidArgument, "DLPack has no type for {}", tensor.dtype());

@@ -2,9 +2,11 @@
 
 #include "core/shared_library.h"
 #include "dlpack.h"
+#include "gpu.h"
 #include "ops/support/random_seed.h"
 #include "python_session.h"
 #include "quantization.h"
+#include "session/run_config.h"
 #include "session_options.h"
 
 namespace tenspeed::python {
@@ -112,6 +114,8 @@ void bind_session(nb::module_& module) {
 void bind_run_options(nb::module_& module) {
   nb::class_<RunOptions>(module, "RunOptions")
       .def(nb::init<>())
+      .def("_apply_entry", [](RunOptions& self, const nb::str& key,
+                              const nb::str& value) { apply_run_entry(self, from_text(key), from_text(value)); })
       .def_prop_rw(
           "terminate", [](const RunOptions& self) { return self.terminate.load(); },
           [](RunOptions& self, bool terminate) { self.terminate = terminate; },
@@ -128,6 +132,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_error);
   bind_run_options(module);
   bind_session(module);
+  bind_gpu(module);
   bind_quantization(module);
   register_all_tools(module);
   module.def("available_providers", [] { return to_list(tenspeed::available_providers()); });

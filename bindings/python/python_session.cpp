@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "core/check.h"
+#include "gpu.h"
 #include "values.h"
 
 namespace tenspeed::python {
@@ -59,17 +60,21 @@ nb::dict as_dict(nb::handle feed) {
   return copy;
 }
 
-Value read_input(const Port& port, nb::handle object, Borrowed& borrowed) {
+Feed read_input(const Port& port, nb::handle object, Borrowed& borrowed) {
+  if (const GpuTensor* on_gpu = gpu_tensor_of(object)) return {port.name, on_gpu->tensor, on_gpu->device};
   try {
-    return value_from_python(object, port.type, borrowed);
+    return {port.name, value_from_python(object, port.type, borrowed)};
   } catch (const Error& error) {
     fail(error.code(), "input '{}' must be {}, {}", port.name, port.type, error.what());
   }
 }
 
-Value read_bound_output(std::string_view name, nb::handle array, Borrowed& borrowed) {
+Fetch read_bound_output(std::string_view name, nb::handle target, Borrowed& borrowed) {
+  if (target.is_none()) return {name};
+  if (PyLong_Check(target.ptr())) return {name, {}, nb::cast<int>(target)};
+  if (const GpuTensor* on_gpu = gpu_tensor_of(target)) return {name, on_gpu->tensor, on_gpu->device};
   try {
-    return array.is_none() ? Value() : writable_tensor(array, borrowed);
+    return {name, writable_tensor(target, borrowed)};
   } catch (const Error& error) {
     fail(error.code(), "output '{}' must be bound to a writable, aligned array of numbers, {}", name, error.what());
   }
@@ -111,16 +116,17 @@ nb::list PythonSession::run_into(nb::handle input_feed, const nb::dict& outputs,
   std::vector<Fetch> fetches;
   nb::list results;
   for (const auto [name, array] : outputs) {
-    const std::string_view view = output_name(name, unknown);
-    fetches.push_back({view, read_bound_output(view, array, borrowed)});
-    results.append(array);
+    fetches.push_back(read_bound_output(output_name(name, unknown), array, borrowed));
+    results.append(fetches.back().value.is_none() ? nb::none() : array);
   }
   {
     const ReleasedGil released;
     session_.run_into(feeds, fetches, options);
   }
   for (size_t i = 0; i < fetches.size(); ++i) {
-    if (results[i].is_none()) results[i] = value_to_python(fetches[i].value);
+    if (!results[i].is_none()) continue;
+    const auto& [name, value, device] = fetches[i];
+    results[i] = device == kOnHost ? value_to_python(value) : nb::cast(GpuTensor{value.tensor(), device});
   }
   return results;
 }
@@ -149,7 +155,7 @@ std::vector<Feed> PythonSession::read_feeds(nb::handle input_feed, Borrowed& bor
     const bool has_default = *position >= inputs.size();
     const Port& port = has_default ? session_.overridable_initializers()[*position - inputs.size()] : inputs[*position];
     required_count += !has_default && is_required(port) ? 1 : 0;
-    feeds.push_back({port.name, read_input(port, nb::borrow(object), borrowed)});
+    feeds.push_back(read_input(port, nb::borrow(object), borrowed));
   }
   if (required_count < required_count_) throw_missing_inputs(feeds);
   return feeds;

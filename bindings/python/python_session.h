@@ -15,7 +15,8 @@ class PythonSession {
 
   const Session& session() const { return session_; }
   nb::object run(nb::handle output_names, nb::handle input_feed, const RunOptions* options) const;
-  /// `outputs` has an array to write to, or None, for each wanted name. The result has the same arrays, or new values.
+  /// For each wanted name, `outputs` has a tensor to write to, or where to make one: a GPU's number, or None for the
+  /// host. The result has the same tensors, or the new values.
   nb::list run_into(nb::handle input_feed, const nb::dict& outputs, const RunOptions* options) const;
   nb::bytes end_profiling() const;
 

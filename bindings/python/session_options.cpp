@@ -25,6 +25,23 @@ std::string_view view_of_bytes(nb::handle object) {
   return {bytes.c_str(), bytes.size()};
 }
 
+/// It holds the callback, since an engine may be built in the first run, long after the options have gone.
+template <class Tell>
+auto listener(nb::handle callback, const Tell& tell) {
+  const std::shared_ptr<PyObject> held(callback.inc_ref().ptr(), [](PyObject* object) {
+    const nb::gil_scoped_acquire acquired;
+    Py_DECREF(object);
+  });
+  return [held, tell](const auto&... arguments) {
+    const nb::gil_scoped_acquire acquired;
+    try {
+      tell(held.get(), arguments...);
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable(held.get());
+    }
+  };
+}
+
 }  // namespace
 
 SessionOptions read_session_options(const nb::dict& settings) {
@@ -44,14 +61,12 @@ SessionOptions read_session_options(const nb::dict& settings) {
     options.providers.push_back({from_text(name), to_map(values, from_text)});
   }
   if (const nb::object on_log = setting("on_log"); !on_log.is_none()) {
-    options.on_log = [callback = nb::handle(on_log)](int severity, const std::string& message) {
-      const nb::gil_scoped_acquire acquired;
-      try {
-        callback(severity, to_message(message));
-      } catch (nb::python_error& error) {
-        error.discard_as_unraisable(callback);
-      }
-    };
+    options.on_log = listener(
+        on_log, [](nb::handle call, int severity, const std::string& message) { call(severity, to_message(message)); });
+  }
+  if (const nb::object on_progress = setting("on_progress"); !on_progress.is_none()) {
+    options.on_progress =
+        listener(on_progress, [](nb::handle call, int64_t done, int64_t total) { call(done, total); });
   }
   OrtSessionOptions registered{options, {.severity = options.log_severity}};
   for (const nb::handle path : setting("custom_libraries")) c::register_custom_library(registered, from_text(path));

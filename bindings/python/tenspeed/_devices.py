@@ -1,10 +1,11 @@
-"""Descriptions of devices and their memory. Values live in the CPU's, and any other is refused where it is used."""
+"""Descriptions of devices and their memory. Values live in the CPU's or in a CUDA device's."""
 
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
 from tenspeed import _native
+from tenspeed._errors import EPFail
 
 
 class OrtAllocatorType(IntEnum):
@@ -51,28 +52,39 @@ class OrtDeviceVendorId(IntEnum):
     INTEL = 0x8086
 
 
-def require_cpu(device_type: str) -> None:
-    if device_type != "cpu" and device_type.lower() != "cpu":
-        raise RuntimeError(f"the device must be 'cpu', got {device_type!r}")
+def gpu_number(device_type: str, device_id: int) -> int | None:
+    """None for the CPU."""
+    if device_type == "cpu" or device_type.lower() in ("cpu", "cudapinned"):
+        return None
+    if device_type.lower() not in ("cuda", "gpu"):
+        raise RuntimeError(f"the device must be 'cpu' or 'cuda', got {device_type!r}")
+    try:
+        if (count := _native.gpu.device_count()) == 0:
+            _native.gpu.synchronize(0)  # which says why there is none
+    except EPFail as error:
+        raise RuntimeError(f"the device {device_type!r} cannot be used: {error}") from error
+    if not 0 <= device_id < count:
+        raise RuntimeError(f"expected a GPU from 0 to {count - 1}, got {device_id}")
+    return int(device_id)
 
 
 @dataclass(frozen=True)
 class OrtDevice:
     _id: int
+    _is_gpu: bool = False
 
     @staticmethod
     def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
-        require_cpu(ort_device_name)
-        return OrtDevice(device_id)
+        return OrtDevice(device_id, gpu_number(ort_device_name, device_id) is not None)
 
     def device_id(self) -> int:
         return self._id
 
     def device_type(self) -> int:
-        return OrtMemoryInfoDeviceType.CPU
+        return OrtMemoryInfoDeviceType.GPU if self._is_gpu else OrtMemoryInfoDeviceType.CPU
 
     def device_vendor_id(self) -> int:
-        return OrtDeviceVendorId.NONE
+        return OrtDeviceVendorId.NVIDIA if self._is_gpu else OrtDeviceVendorId.NONE
 
     def device_mem_type(self) -> OrtDeviceMemoryType:
         return OrtDeviceMemoryType.DEFAULT
@@ -98,7 +110,7 @@ class OrtMemoryInfo:
         allocator_type: OrtAllocatorType,
         /,
     ) -> "OrtMemoryInfo":
-        require_cpu(OrtMemoryInfoDeviceType(device_type).name)
+        gpu_number(OrtMemoryInfoDeviceType(device_type).name, device_id)
         return OrtMemoryInfo(name, allocator_type, device_id, OrtMemType.DEFAULT, device_mem_type, vendor_id)
 
 

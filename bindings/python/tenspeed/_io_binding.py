@@ -2,14 +2,14 @@
 
 import copy
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tenspeed import _native
-from tenspeed._devices import require_cpu
+from tenspeed._devices import gpu_number
 from tenspeed._element_types import onnx_number
 from tenspeed._errors import EngineFailure
-from tenspeed._ort_value import OrtValue, contents_of
+from tenspeed._ort_value import OrtValue, contents_of, on_host
 
 if TYPE_CHECKING:
     from tenspeed._session import InferenceSession
@@ -22,7 +22,7 @@ class IOBinding:
         self._output_types = session._output_types
         self._inputs: dict[str, OrtValue] = {}
         self._outputs: dict[str, OrtValue] = {}
-        self._buffers: dict[str, Any] = {}  # for each output, its array, or None where each run makes one
+        self._buffers: dict[str, Any] = {}  # for each output, its tensor, or where each run makes one: a GPU or None
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         """Takes all that `run` does, and reads it anew at each run."""
@@ -32,8 +32,7 @@ class IOBinding:
         self, name: str, device_type: str, device_id: int, element_type: Any, shape: Sequence[int], buffer_ptr: int
     ) -> None:
         """The memory must be contiguous, and last as long as it is bound."""
-        require_cpu(device_type)
-        self._inputs[name] = _value_at(buffer_ptr, element_type, shape)
+        self._inputs[name] = _value_at(gpu_number(device_type, device_id), buffer_ptr, element_type, shape)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         contents_of(ortvalue, name)
@@ -49,12 +48,14 @@ class IOBinding:
         buffer_ptr: int | None = None,
     ) -> None:
         """Without `buffer_ptr`, each run allocates the output."""
-        require_cpu(device_type)
+        gpu = gpu_number(device_type, device_id)
         if buffer_ptr is None:
-            return self.bind_ortvalue_output(name, OrtValue(None, self._output_types.get(name, "")))
+            self.bind_ortvalue_output(name, OrtValue(None, self._output_types.get(name, "")))
+            self._buffers[name] = gpu
+            return
         if element_type is None or shape is None:
             raise ValueError(f"output {name!r} has a buffer_ptr, so it needs an element_type and a shape")
-        self.bind_ortvalue_output(name, _value_at(buffer_ptr, element_type, shape))
+        self.bind_ortvalue_output(name, _value_at(gpu, buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         contents = contents_of(ortvalue, name)
@@ -68,7 +69,7 @@ class IOBinding:
     get_outputs_as_ortvaluevector = get_outputs
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [copy.deepcopy(value._contents) for value in self._outputs.values()]
+        return [copy.deepcopy(on_host(value._contents)) for value in self._outputs.values()]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -78,10 +79,12 @@ class IOBinding:
         self._buffers.clear()
 
     def synchronize_inputs(self) -> None:
-        """There is nothing to wait for on the CPU."""
+        """Waits for all work on the GPUs that hold inputs. Events and streams order a run without that."""
+        _synchronize(self._inputs.values())
 
     def synchronize_outputs(self) -> None:
-        """There is nothing to wait for: a run returns when its outputs are written."""
+        """The same for the outputs. Only an asynchronous run returns before they are written."""
+        _synchronize(self._outputs.values())
 
     def _run(self, session: _native.Session, options: _native.RunOptions | None) -> None:
         if not self._outputs:
@@ -96,5 +99,11 @@ class IOBinding:
             value._contents = result
 
 
-def _value_at(address: int, element_type: Any, shape: Sequence[int]) -> OrtValue:
-    return OrtValue(_native.array_at(address, onnx_number(element_type), tuple(map(operator.index, shape))))
+def _value_at(gpu: int | None, address: int, element_type: Any, shape: Sequence[int]) -> OrtValue:
+    buffer = address, onnx_number(element_type), tuple(map(operator.index, shape))
+    return OrtValue(_native.array_at(*buffer) if gpu is None else _native.gpu.tensor_at(gpu, *buffer))
+
+
+def _synchronize(values: Iterable[OrtValue]) -> None:
+    for gpu in {value._contents.device for value in values if isinstance(value._contents, _native.gpu.Tensor)}:
+        _native.gpu.synchronize(gpu)

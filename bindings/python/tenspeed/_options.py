@@ -3,7 +3,7 @@
 import copy
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
@@ -68,6 +68,8 @@ class SessionOptions:
     """Records the load and each run, until end_profiling or the session's end writes them as a Chrome trace."""
     profile_file_prefix: str | os.PathLike[str] = "onnxruntime_profile_"
     """The trace's path is this, then "_", the date and time, and ".json"."""
+    on_progress: Callable[[int, int], object] | None = None
+    """Hears how many of a GPU engine's steps have been built, and how many there are."""
 
     # Programs written for ONNX Runtime set these. They have no effect.
     inter_op_num_threads: int = 0
@@ -168,7 +170,10 @@ class RunOptions(_native.RunOptions):
         self._config: dict[str, str] = {}
 
     def add_run_config_entry(self, key: str, value: str, /) -> None:
-        _add_entry(self._config, key, value)
+        entry: dict[str, str] = {}
+        _add_entry(entry, key, value)
+        self._apply_entry(key, value)
+        self._config |= entry
 
     def get_run_config_entry(self, key: str, /) -> str:
         return _get_entry(self._config, key)
@@ -212,6 +217,7 @@ def native_settings(options: SessionOptions, providers: dict[str, dict[str, str]
         "threads": operator.index(threads),
         "log_severity": int(defaults.severity if severity == -1 else checked_severity(severity)),
         "on_log": None if log is None else on_log,
+        "on_progress": options.on_progress,
         "optimized_model_path": encode_path(options.optimized_model_filepath),
         "providers": providers,
         "config": options._config,

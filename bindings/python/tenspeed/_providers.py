@@ -15,8 +15,8 @@ def get_available_providers() -> list[str]:
 
 
 def get_all_providers() -> list[str]:
-    """The providers of this build."""
-    return _native.available_providers()
+    """The providers that Tenspeed has, whether or not they work on this machine."""
+    return list(dict.fromkeys(["TensorrtExecutionProvider", "CUDAExecutionProvider", *_native.available_providers()]))
 
 
 def get_device() -> str:

@@ -1,6 +1,7 @@
 #include "cuda/engine/tuner.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <utility>
 
 #include "core/check.h"
@@ -56,6 +57,11 @@ std::pair<Choice, Launch> Tuner::fastest(const Product& product) const {
   for (const Family family : {Family::Tile, Family::Cublas, Family::CudnnFused, Family::Cudnn}) {
     for (Candidate& candidate : candidates(product, family, {0, kSuggestions[effort], effort >= kLeastEffortToCompile}))
       timed.emplace_back(Choice{family, candidate.index}, std::move(candidate.launch));
+  }
+  // For tests, and to tell whose fault a wrong answer is.
+  if (const char* wanted = std::getenv("TENSPEED_GPU_CANDIDATES")) {
+    const auto is_other = [&](const auto& entry) { return !to_string(entry.first).starts_with(wanted); };
+    if (!std::ranges::all_of(timed, is_other)) std::erase_if(timed, is_other);
   }
   Trial trial(device_, product);
   // One that cannot be replayed cuts the graph in two.

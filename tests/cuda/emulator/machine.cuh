@@ -4,10 +4,10 @@
 
 #include "machine_state.h"
 
-#define KERNEL(threads, Arguments)                                             \
-  static void kernel(const Arguments& a);                                      \
-  extern "C" const unsigned long kArgumentBytes = sizeof(Arguments);           \
-  extern "C" const int kMostThreads = threads;                                 \
+#define KERNEL(threads, Arguments)                                                  \
+  static void kernel(const Arguments& a);                                           \
+  extern "C" const unsigned long kArgumentBytes = sizeof(Arguments);                \
+  extern "C" const int kMostThreads = threads;                                      \
   extern "C" void run(const void* a) { kernel(*static_cast<const Arguments*>(a)); } \
   static void kernel(const Arguments& a)
 #define INLINE inline
@@ -39,10 +39,14 @@ inline float quick_exp(float x) { return expf(x); }
 inline float quick_divide(float x, float y) { return x / y; }
 inline float widen_half(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
 inline unsigned short round_to_half(float x) { return __builtin_bit_cast(unsigned short, static_cast<_Float16>(x)); }
-inline unsigned round_to_tf32(unsigned bits) { return (bits & 0x7F800000) == 0x7F800000 ? bits : (bits + 0x1000) & ~0x1FFFU; }
+inline unsigned round_to_tf32(unsigned bits) {
+  return (bits & 0x7F800000) == 0x7F800000 ? bits : (bits + 0x1000) & ~0x1FFFU;
+}
 
 inline void load_matrices(unsigned (&words)[4], const void* row) { machine->load_matrices(words, row, false); }
-inline void load_transposed_matrices(unsigned (&words)[4], const void* row) { machine->load_matrices(words, row, true); }
+inline void load_transposed_matrices(unsigned (&words)[4], const void* row) {
+  machine->load_matrices(words, row, true);
+}
 
 inline void multiply_halves(float (&sums)[4], const unsigned (&x)[4], unsigned y0, unsigned y1) {
   machine->multiply(emulator::Factors::Halves, sums, x, y0, y1);

@@ -25,7 +25,8 @@ using Allocations = std::map<const char*, Allocation>;
 Allocations& on_devices = *new Allocations();
 Allocations& pinned = *new Allocations();
 // Addresses are never used twice.
-char* const kRegion = static_cast<char*>(mmap(nullptr, kAddressBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+char* const kRegion =
+    static_cast<char*>(mmap(nullptr, kAddressBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
 size_t region_used = 0;
 size_t bytes_in_use = 0;
 int access_depth = 0;
@@ -51,7 +52,9 @@ CUresult copy(void* target, const void* source, size_t bytes, CUstream stream) {
   if (is_on_device(source, 1) != is_on_device(target, 1)) count(is_on_device(target, 1) ? "uploads" : "downloads");
   if (is_pageable(source)) {
     const auto* first = static_cast<const char*>(source);
-    enqueue(stream, [target, staged = std::vector(first, first + bytes)] { std::memcpy(target, staged.data(), staged.size()); });
+    enqueue(stream, [target, staged = std::vector(first, first + bytes)] {
+      std::memcpy(target, staged.data(), staged.size());
+    });
   } else {
     enqueue(stream, [=] { std::memcpy(target, source, bytes); });
   }
@@ -102,7 +105,9 @@ CUresult cuMemFree(CUdeviceptr address) {
   const size_t bytes = on_devices.at(pointer_at(address)).bytes;
   char* pages = pointer_at(address) - kGuardBytes;
   mprotect(pages, pages_for(bytes), PROT_READ);
-  const auto is_intact = [](const char* guard) { return std::count(guard, guard + kGuardBytes, '\xFF') == kGuardBytes; };
+  const auto is_intact = [](const char* guard) {
+    return std::count(guard, guard + kGuardBytes, '\xFF') == kGuardBytes;
+  };
   expect(is_intact(pages) && is_intact(pointer_at(address) + bytes), "a kernel has written outside an allocation");
   mprotect(pages, pages_for(bytes), PROT_NONE);
   madvise(pages, pages_for(bytes), MADV_DONTNEED);

@@ -26,9 +26,10 @@ namespace {
 namespace fs = std::filesystem;
 
 // A misaligned access traps, as it does on a GPU.
-constexpr const char* kCompiler = "g++ -std=c++17 -O1 -mf16c -mfma -ffp-contract=off -fwrapv -fno-strict-aliasing -w -fPIC -shared "
-                                  "-fsanitize=alignment -fsanitize-undefined-trap-on-error -fno-gnu-unique -fno-semantic-interposition "
-                                  "-fno-exceptions -nostdlib -I" EMULATOR_FOLDER;
+constexpr const char* kCompiler =
+    "g++ -std=c++17 -O1 -mf16c -mfma -ffp-contract=off -fwrapv -fno-strict-aliasing -w -fPIC -shared "
+    "-fsanitize=alignment -fsanitize-undefined-trap-on-error -fno-gnu-unique -fno-semantic-interposition "
+    "-fno-exceptions -nostdlib -I" EMULATOR_FOLDER;
 
 std::string read_file(const fs::path& path) {
   std::ostringstream text;
@@ -57,7 +58,8 @@ bool compile_for_gpu(_nvrtcProgram& program, int count, const char* const* optio
     texts.push_back(text.c_str());
   }
   nvrtcProgram real = nullptr;
-  REAL(nvrtcCreateProgram)(&real, program.source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(), names.data());
+  REAL(nvrtcCreateProgram)
+  (&real, program.source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(), names.data());
   const bool compiles = REAL(nvrtcCompileProgram)(real, count, options) == NVRTC_SUCCESS;
   size_t size = 0;
   (compiles ? REAL(nvrtcGetCUBINSize) : REAL(nvrtcGetProgramLogSize))(real, &size);
@@ -76,7 +78,8 @@ bool compile_for_cpu(_nvrtcProgram& program, const fs::path& library) {
     if (name != "machine.cuh") std::ofstream(folder / name) << text;
   }
   std::ofstream(folder / "kernel.cpp") << program.source;
-  const bool compiles = std::system(("cd '" + folder.string() + "' && " + kCompiler + " kernel.cpp -o kernel.so -lm 2>log").c_str()) == 0;
+  const bool compiles =
+      std::system(("cd '" + folder.string() + "' && " + kCompiler + " kernel.cpp -o kernel.so -lm 2>log").c_str()) == 0;
   if (compiles) fs::rename(folder / "kernel.so", library);
   program.log = read_file(folder / "log");
   fs::remove_all(folder);
@@ -93,8 +96,8 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
 
 const char* nvrtcGetErrorString(nvrtcResult /*result*/) { return "NVRTC_ERROR_COMPILATION"; }
 
-nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* /*name*/, int count, const char* const* headers,
-                               const char* const* names) {
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* /*name*/, int count,
+                               const char* const* headers, const char* const* names) {
   *program = new _nvrtcProgram{source};
   for (int i = 0; i < count; ++i) (*program)->headers[names[i]] = headers[i];
   return NVRTC_SUCCESS;
@@ -113,7 +116,8 @@ nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* con
   const std::string stem = KERNEL_CACHE "/" + std::to_string(std::hash<std::string>()(key));
   if (!fs::exists(stem + ".so")) {
     std::ofstream(stem + ".cu") << program->source;
-    if (!compile_for_gpu(*program, count, options, stem + ".cubin") || !compile_for_cpu(*program, stem + ".so")) return NVRTC_ERROR_COMPILATION;
+    if (!compile_for_gpu(*program, count, options, stem + ".cubin") || !compile_for_cpu(*program, stem + ".so"))
+      return NVRTC_ERROR_COMPILATION;
   }
   const std::string library = read_file(stem + ".so");
   const size_t size = library.size();

@@ -88,7 +88,8 @@ Work work_of(const CUDA_KERNEL_NODE_PARAMS& kernel) {
   expect(kernel.sharedMemBytes <= function.most_shared_bytes, "a kernel has not been allowed that much shared memory");
   const auto* first = static_cast<const char*>(kernel.kernelParams[0]);
   return [kernel, arguments = std::vector(first, first + function.argument_bytes)] {
-    run_grid(kernel.func->run, arguments.data(), kernel.gridDimX, static_cast<int>(kernel.blockDimX), kernel.sharedMemBytes);
+    run_grid(kernel.func->run, arguments.data(), kernel.gridDimX, static_cast<int>(kernel.blockDimX),
+             kernel.sharedMemBytes);
   };
 }
 
@@ -147,7 +148,8 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   const auto locked = lock();
-  if (event->stream != nullptr) enqueue(stream, [other = event->stream, position = event->position] { run_until(*other, position); });
+  if (event->stream != nullptr)
+    enqueue(stream, [other = event->stream, position = event->position] { run_until(*other, position); });
   return CUDA_SUCCESS;
 }
 
@@ -207,15 +209,16 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   std::memcpy(&bytes, image, sizeof bytes);
   char path[] = "/tmp/emulated-kernel-XXXXXX";
   const int file = mkstemp(path);
-  expect(write(file, static_cast<const char*>(image) + sizeof bytes, bytes) == static_cast<ssize_t>(bytes), "a kernel cannot be written");
+  expect(write(file, static_cast<const char*>(image) + sizeof bytes, bytes) == static_cast<ssize_t>(bytes),
+         "a kernel cannot be written");
   close(file);
   void* library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
   unlink(path);
   if (library == nullptr) expect(false, dlerror());
   *static_cast<Machine**>(dlsym(library, "machine")) = &machine();
-  *module = reinterpret_cast<CUmodule>(new CUfunc_st{current_device(), reinterpret_cast<void (*)(const void*)>(dlsym(library, "run")),
-                                                     *static_cast<size_t*>(dlsym(library, "kArgumentBytes")),
-                                                     *static_cast<int*>(dlsym(library, "kMostThreads"))});
+  *module = reinterpret_cast<CUmodule>(new CUfunc_st{
+      current_device(), reinterpret_cast<void (*)(const void*)>(dlsym(library, "run")),
+      *static_cast<size_t*>(dlsym(library, "kArgumentBytes")), *static_cast<int*>(dlsym(library, "kMostThreads"))});
   return CUDA_SUCCESS;
 }
 
@@ -229,8 +232,9 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute /*attribut
   return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*y*/, unsigned /*z*/, unsigned threads, unsigned /*block_y*/,
-                        unsigned /*block_z*/, unsigned shared_bytes, CUstream stream, void** parameters, void** /*extra*/) {
+CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*y*/, unsigned /*z*/, unsigned threads,
+                        unsigned /*block_y*/, unsigned /*block_z*/, unsigned shared_bytes, CUstream stream,
+                        void** parameters, void** /*extra*/) {
   const auto locked = lock();
   enqueue(stream, work_of({function, blocks, 1, 1, threads, 1, 1, shared_bytes, parameters}));
   if (resolve(stream).capture != nullptr) resolve(stream).ends[0]->function = function;
@@ -244,8 +248,10 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* nodes, const CUgraphEdgeData* /*edges*/, size_t count, unsigned flags) {
-  expect(stream->capture != nullptr && flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES, "only a capture has dependencies to set");
+CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* nodes, const CUgraphEdgeData* /*edges*/,
+                                           size_t count, unsigned flags) {
+  expect(stream->capture != nullptr && flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES,
+         "only a capture has dependencies to set");
   stream->ends.assign(nodes, nodes + count);
   return CUDA_SUCCESS;
 }
@@ -275,8 +281,9 @@ CUresult cuGraphInstantiate(CUgraphExec* result, CUgraph graph, unsigned long lo
   auto* executable = *result = new CUgraphExec_st();
   const auto has_run = [&](CUgraphNode node) { return executable->positions.contains(node); };
   while (executable->work.size() < graph->nodes.size()) {
-    const auto next = std::find_if(graph->nodes.rbegin(), graph->nodes.rend(),
-                                   [&](CUgraphNode_st& node) { return !has_run(&node) && std::ranges::all_of(node.before, has_run); });
+    const auto next = std::find_if(graph->nodes.rbegin(), graph->nodes.rend(), [&](CUgraphNode_st& node) {
+      return !has_run(&node) && std::ranges::all_of(node.before, has_run);
+    });
     if (next != graph->nodes.rend() - 1 - static_cast<ptrdiff_t>(executable->work.size())) count("reordered nodes");
     executable->positions[&*next] = executable->work.size();
     executable->work.push_back(next->work);
@@ -290,7 +297,8 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS* kernel) {
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS* kernel) {
   expect(node->function != nullptr, "only a kernel's node has such parameters");
   executable->work[executable->positions.at(node)] = work_of(*kernel);
   count("graph updates");

@@ -84,10 +84,13 @@ void load_matrices_of(Fiber* lanes) {
   for (int lane = 0; lane < kWarp; ++lane) {
     expect_shared_vector(lanes[lane].row);
     for (int matrix = 0; matrix < 4; ++matrix) {
-      const auto at = [&](int row, int column) -> unsigned { return static_cast<const uint16_t*>(lanes[matrix * 8 + row].row)[column]; };
+      const auto at = [&](int row, int column) -> unsigned {
+        return static_cast<const uint16_t*>(lanes[matrix * 8 + row].row)[column];
+      };
       const int group = lane / 4;
       const int pair = lane % 4 * 2;
-      lanes[lane].words[matrix] = lanes[0].variant != 0 ? at(pair, group) | at(pair + 1, group) << 16 : at(group, pair) | at(group, pair + 1) << 16;
+      lanes[lane].words[matrix] = lanes[0].variant != 0 ? at(pair, group) | at(pair + 1, group) << 16
+                                                        : at(group, pair) | at(group, pair + 1) << 16;
     }
   }
 }
@@ -105,7 +108,8 @@ void multiply_of(Fiber* lanes) {
   for (int lane = 0; lane < kWarp; ++lane) {
     for (int i = 0; i < per_word; ++i) {
       const auto depth = [&](int half) { return (half * 4 + lane % 4) * per_word + i; };
-      for (int word = 0; word < 4; ++word) a[lane / 4 + word % 2 * 8][depth(word / 2)] = element(lanes[lane].factors[word], i);
+      for (int word = 0; word < 4; ++word)
+        a[lane / 4 + word % 2 * 8][depth(word / 2)] = element(lanes[lane].factors[word], i);
       for (int word = 0; word < 2; ++word) b[depth(word)][lane / 4] = element(lanes[lane].factors[4 + word], i);
     }
   }
@@ -134,10 +138,14 @@ bool run_warp(int first, bool backwards) {
       machine().thread = first + (backwards ? kWarp - 1 - i : i);
       if (self().state != State::Done) emulator_switch_stack(&scheduler, self().stack);
     }
-    const auto in = [&](State state) { return std::count_if(lanes, lanes + kWarp, [=](const Fiber& lane) { return lane.state == state; }); };
+    const auto in = [&](State state) {
+      return std::count_if(lanes, lanes + kWarp, [=](const Fiber& lane) { return lane.state == state; });
+    };
     if (in(State::AtBarrier) + in(State::Done) == kWarp) return in(State::AtBarrier) > 0;
     expect(in(lanes[0].state) == kWarp, "all lanes must take part in a warp's instruction");
-    (lanes[0].state == State::Shuffles ? shuffle : lanes[0].state == State::Multiplies ? multiply_of : load_matrices_of)(lanes);
+    (lanes[0].state == State::Shuffles     ? shuffle
+     : lanes[0].state == State::Multiplies ? multiply_of
+                                           : load_matrices_of)(lanes);
   }
 }
 
@@ -155,53 +163,55 @@ void run_block(int threads) {
   const bool backwards = machine().block % 2 == 1;
   for (bool waits = true; waits;) {
     waits = false;
-    for (int first = 0; first < threads; first += kWarp) waits |= run_warp(backwards ? threads - kWarp - first : first, backwards);
+    for (int first = 0; first < threads; first += kWarp)
+      waits |= run_warp(backwards ? threads - kWarp - first : first, backwards);
   }
-  expect(std::all_of(shared + shared_size, shared + shared_size + kGuardBytes, [](char byte) { return byte == '\xFF'; }),
-         "a block must stay inside its shared memory");
+  expect(
+      std::all_of(shared + shared_size, shared + shared_size + kGuardBytes, [](char byte) { return byte == '\xFF'; }),
+      "a block must stay inside its shared memory");
 }
 
-Machine the_machine{
-    .shared = shared,
-    .sync_block = [] { pause(State::AtBarrier); },
-    .from_lane_xor =
-        [](float x, int bits) {
-          self().value = x;
-          self().variant = bits;
-          pause(State::Shuffles);
-          return self().value;
-        },
-    .load_matrices =
-        [](unsigned* words, const void* row, bool transposes) {
-          self().words = words;
-          self().row = row;
-          self().variant = transposes ? 1 : 0;
-          pause(State::LoadsMatrices);
-        },
-    .multiply =
-        [](Factors factors, float* sums, const unsigned* x, unsigned y0, unsigned y1) {
-          self().variant = static_cast<int>(factors);
-          self().sums = sums;
-          self().factors = {x[0], x[1], x[2], x[3], y0, y1};
-          pause(State::Multiplies);
-        },
-    .start_copy =
-        [](void* target, const void* source, bool exists) {
-          expect_shared_vector(target);
-          expect(reinterpret_cast<uintptr_t>(source) % 16 == 0, "a copy's source must be aligned");
-          expect(!exists || is_on_device(source, 16), "a copy's source must be on the device");
-          std::memset(target, 0xFF, 16);
-          self().copies.push_back({target, exists ? source : nullptr, self().groups});
-        },
-    .close_copy_group = [] { ++self().groups; },
-    .wait_for_copies =
-        [](int pending) {
-          std::erase_if(self().copies, [&](const Copy& copy) {
-            if (copy.group >= self().groups - pending) return false;
-            copy.source != nullptr ? std::memcpy(copy.target, copy.source, 16) : std::memset(copy.target, 0, 16);
-            return true;
-          });
-        }};
+Machine the_machine{.shared = shared,
+                    .sync_block = [] { pause(State::AtBarrier); },
+                    .from_lane_xor =
+                        [](float x, int bits) {
+                          self().value = x;
+                          self().variant = bits;
+                          pause(State::Shuffles);
+                          return self().value;
+                        },
+                    .load_matrices =
+                        [](unsigned* words, const void* row, bool transposes) {
+                          self().words = words;
+                          self().row = row;
+                          self().variant = transposes ? 1 : 0;
+                          pause(State::LoadsMatrices);
+                        },
+                    .multiply =
+                        [](Factors factors, float* sums, const unsigned* x, unsigned y0, unsigned y1) {
+                          self().variant = static_cast<int>(factors);
+                          self().sums = sums;
+                          self().factors = {x[0], x[1], x[2], x[3], y0, y1};
+                          pause(State::Multiplies);
+                        },
+                    .start_copy =
+                        [](void* target, const void* source, bool exists) {
+                          expect_shared_vector(target);
+                          expect(reinterpret_cast<uintptr_t>(source) % 16 == 0, "a copy's source must be aligned");
+                          expect(!exists || is_on_device(source, 16), "a copy's source must be on the device");
+                          std::memset(target, 0xFF, 16);
+                          self().copies.push_back({target, exists ? source : nullptr, self().groups});
+                        },
+                    .close_copy_group = [] { ++self().groups; },
+                    .wait_for_copies =
+                        [](int pending) {
+                          std::erase_if(self().copies, [&](const Copy& copy) {
+                            if (copy.group >= self().groups - pending) return false;
+                            copy.source != nullptr ? std::memcpy(copy.target, copy.source, 16)
+                                                   : std::memset(copy.target, 0, 16);
+                            return true;
+                          });
+                        }};
 
 }  // namespace
 
