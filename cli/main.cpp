@@ -56,6 +56,14 @@ Answer answer(const Arguments& arguments) {
   return help(arguments.help);
 }
 
+Answer answer_with_progress(Arguments arguments) {
+  ProgressDisplay display(arguments.session.log_severity);
+  arguments.session.on_progress = [&](int64_t done, int64_t total) {
+    display.show("Building the engine", done, total);
+  };
+  return answer(arguments);
+}
+
 bool wants_text(const Arguments& arguments) {
   return arguments.format == "text" || (arguments.format != "json" && isatty(STDOUT_FILENO) != 0);
 }
@@ -80,10 +88,7 @@ int execute(int count, const char* const* words) {
   Arguments arguments;
   try {
     parse_arguments(count, words, arguments);
-    arguments.session.on_progress = [display = std::make_shared<ProgressDisplay>(arguments.session.log_severity)](int64_t done, int64_t total) {
-      display->show("Building the engine", done, total);
-    };
-    const Answer result = answer(arguments);
+    const Answer result = answer_with_progress(arguments);
     if (wants_text(arguments) && !result.text.empty() ? print(result.text) : print(result.json) && print("\n"))
       return result.status;
     log_error(arguments, "cannot write to stdout");

@@ -28,7 +28,7 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tenspeed)
 write_basic_package_version_file(tenspeedConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(TARGETS tenspeed_cli)
 if(TARGET tenspeed_gpu_library)
-  install(TARGETS tenspeed_gpu_library LIBRARY)
+  install(TARGETS tenspeed_gpu_library LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
 endif()
 install(TARGETS tenspeed_library EXPORT tenspeed)
 # In a folder of its own, where it can replace no real ONNX Runtime.

@@ -62,6 +62,11 @@ class RangeAllocator {
   size_t end_ = 0;
 };
 
+// A task that reuses memory must wait for its earlier users. On a device, which runs small branches side by side, a
+// small buffer therefore rests for a few tasks.
+constexpr size_t kRestingTasks = 6;
+constexpr size_t kMostRestingBytes = size_t{4} << 20;
+
 class OffsetAssigner {
  public:
   OffsetAssigner(Schedule& schedule, size_t memory_count)
@@ -79,6 +84,8 @@ class OffsetAssigner {
     }
     const std::vector<Task>& tasks = schedule_.tasks;
     for (size_t t = 0; t < tasks.size(); ++t) for_each_buffer(tasks[t], [&](BufferId id) { last_task_[id] = t; });
+    std::vector<std::pair<size_t, BufferId>> resting;
+    size_t rested = 0;
     for (size_t t = 0; t < tasks.size(); ++t) {
       if (tasks[t].kernel->works_in_place()) inherit_an_input(t);
       for_each_buffer(tasks[t], [&](BufferId id) {
@@ -87,9 +94,13 @@ class OffsetAssigner {
       });
       for_each_buffer(tasks[t], [&](BufferId id) {
         if (!live_[id] || last_task_[id] != t) return;
-        allocator(id).give_back(schedule_.buffers[id].offset, padded_size(id));
         live_[id] = false;
+        const bool rests = schedule_.buffers[id].memory != kHost && padded_size(id) <= kMostRestingBytes;
+        if (!rests) return give_back(id);
+        resting.emplace_back(t, id);
       });
+      for (; rested < resting.size() && resting[rested].first + kRestingTasks <= t; ++rested)
+        give_back(resting[rested].second);
     }
     std::vector<size_t> sizes;
     sizes.reserve(allocators_.size());
@@ -103,6 +114,8 @@ class OffsetAssigner {
   }
 
   RangeAllocator& allocator(BufferId id) { return allocators_[schedule_.buffers[id].memory]; }
+
+  void give_back(BufferId id) { allocator(id).give_back(schedule_.buffers[id].offset, padded_size(id)); }
 
   size_t padded_size(BufferId id) const {
     constexpr size_t kGap = kAddressSanitizer ? kAlignment : 0;

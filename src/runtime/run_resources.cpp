@@ -85,9 +85,14 @@ std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
   constexpr size_t kMostLent = 256;
   const size_t wanted = std::exchange(bytes, size_class(bytes));
   std::vector<Block>& lent = memories_[memory].lent;
-  const auto fit = std::ranges::find_if(
-      lent, [&](const Block& block) { return block.bytes == bytes && block.data.use_count() == 1; });
-  if (fit != lent.end()) {
+  // On a device any larger block will do, so that what the largest shapes have taken serves all others.
+  const auto waste = [&](const Block& block) {
+    const bool fits = memory == kHost ? block.bytes == bytes : block.bytes >= bytes;
+    return fits && block.data.use_count() == 1 ? block.bytes - bytes : SIZE_MAX;
+  };
+  auto fit = std::ranges::find(lent, size_t{0}, waste);
+  if (fit == lent.end() && memory != kHost) fit = std::ranges::min_element(lent, {}, waste);
+  if (fit != lent.end() && waste(*fit) != SIZE_MAX) {
     std::rotate(fit, fit + 1, lent.end());
   } else {
     if (lent.size() == kMostLent) lent.erase(lent.begin());

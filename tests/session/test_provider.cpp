@@ -32,10 +32,12 @@ class TestStream final : public Stream {
   void enqueue(std::function<void()> work) { queue_.push_back(std::move(work)); }
 
   std::shared_ptr<void> allocate(size_t bytes) override {
-    for (const auto& [size, block] : blocks_) {
-      if (size == bytes && block.use_count() == 1) return block;
-    }
-    return blocks_.emplace_back(bytes, allocate_on_device(bytes)).second;
+    const auto is_free = [&](const auto& entry) { return entry.first == bytes && entry.second.use_count() == 1; };
+    const auto found = std::ranges::find_if(blocks_, is_free);
+    const std::shared_ptr<void> block =
+        (found != blocks_.end() ? *found : blocks_.emplace_back(bytes, allocate_on_device(bytes))).second;
+    // The runtime counts a block's users, and the stream is not one.
+    return {block.get(), [block](void* /*data*/) {}};
   }
   void upload(void* device, const void* host, size_t bytes) override {
     ++device_counters().uploads;

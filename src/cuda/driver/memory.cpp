@@ -44,7 +44,8 @@ Pool::Block Pool::take_free(size_t bytes) {
   const std::lock_guard lock(mutex_);
   Block* best = nullptr;
   for (Block& block : free_) {
-    if (block.bytes >= bytes && block.bytes / 2 <= bytes && (best == nullptr || block.bytes < best->bytes))
+    if (block.bytes >= bytes && (has_bounded_sizes_ || block.bytes / 2 <= bytes) &&
+        (best == nullptr || block.bytes < best->bytes))
       best = &block;
   }
   if (best == nullptr) return {};

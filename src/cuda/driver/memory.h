@@ -29,8 +29,11 @@ class Budget : public std::enable_shared_from_this<Budget> {
 /// Keeps released blocks for later work on the same stream, which is in order with their earlier use.
 class Pool : public std::enable_shared_from_this<Pool> {
  public:
-  Pool(std::shared_ptr<Budget> budget, bool rounds_to_powers_of_two)
-      : budget_(std::move(budget)), rounds_to_powers_of_two_(rounds_to_powers_of_two) {}
+  /// If the sizes are bounded, a free block serves any smaller one. If not, at least half of it must be used.
+  Pool(std::shared_ptr<Budget> budget, bool rounds_to_powers_of_two, bool has_bounded_sizes)
+      : budget_(std::move(budget)),
+        rounds_to_powers_of_two_(rounds_to_powers_of_two),
+        has_bounded_sizes_(has_bounded_sizes) {}
 
   /// The block may outlive the pool.
   std::shared_ptr<void> allocate(size_t bytes);
@@ -47,6 +50,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   std::shared_ptr<Budget> budget_;
   bool rounds_to_powers_of_two_;
+  bool has_bounded_sizes_;
   std::mutex mutex_;
   std::vector<Block> free_;
   size_t free_bytes_ = 0;

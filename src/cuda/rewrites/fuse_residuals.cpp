@@ -14,7 +14,18 @@ bool may_be_alike(const Edge* x, const Edge* y) {
                             [](const Dim& a, const Dim& b) { return !differ(a, b) && (a == 1) == (b == 1); });
 }
 
-void fuse_with_product(Graph& graph, Node* sum) {
+/// What the node applies to the sum of its two inputs, if it is such a node.
+std::optional<Activation> activation_after_sum(const Node& node) {
+  const auto is_sum = [](const Node& sum) { return sum.operation.is("Add") && sum.operation.opset >= 7; };
+  if (is_sum(node)) return Activation();
+  if (!fused::is(node.operation, fused::kElementwise) || node.inputs().size() != 2) return std::nullopt;
+  const std::vector<Node*> body = node.body->nodes();
+  if (body.size() != 2 || !is_sum(*body[0]) || body[1]->input(0) != body[0]->output()) return std::nullopt;
+  return std::ranges::is_permutation(body[0]->inputs(), node.body->inputs()) ? fused::activation_of(*body[1])
+                                                                             : std::nullopt;
+}
+
+void fuse_with_product(Graph& graph, Node* sum, const Activation& activation) {
   for (const size_t side : {0, 1}) {
     Node* product = private_producer(sum->input(side));
     if (product == nullptr || !fused::is(product->operation, fused::kMatMul) ||
@@ -25,7 +36,12 @@ void fuse_with_product(Graph& graph, Node* sum) {
     inputs.resize(fused::kResidualInput);
     inputs.push_back(sum->input(1 - side));
     Operation operation = product->operation;
-    if (operation.has("activation")) operation.set(fused::kResidualLast, int64_t{1});
+    if (activation.kind != Activation::Kind::None) {
+      if (operation.has("activation")) continue;
+      fused::set_activation(operation, activation);
+    } else if (operation.has("activation")) {
+      operation.set(fused::kResidualLast, int64_t{1});
+    }
     fuse(graph, std::array{product, sum}, std::move(operation), inputs);
     return;
   }
@@ -36,7 +52,8 @@ void fuse_with_product(Graph& graph, Node* sum) {
 void fuse_residuals(Graph& graph) {
   edit_all(graph, [](Graph& one) {
     for (Node* node : one.nodes()) {
-      if (node->operation.is("Add") && node->operation.opset >= 7) fuse_with_product(one, node);
+      if (const std::optional<Activation> activation = activation_after_sum(*node))
+        fuse_with_product(one, node, *activation);
     }
   });
 }
