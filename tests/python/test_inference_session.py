@@ -87,7 +87,7 @@ def test_enums_match_ort(enum):
 def test_options_have_orts_defaults_and_refuse_a_misspelt_name(options):
     ours, theirs = getattr(tenspeed, options)(), getattr(onnxruntime, options)()
     for name in dir(ours):
-        if not name.startswith("_") and not callable(value := getattr(ours, name)):
+        if not name.startswith(("_", "on_progress")) and not callable(value := getattr(ours, name)):
             assert value == getattr(default := getattr(theirs, name), "value", default), name
     with pytest.raises(AttributeError):
         ours.log_severity = 0

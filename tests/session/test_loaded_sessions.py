@@ -59,7 +59,7 @@ def test_the_report_explains_a_missing_provider_and_a_fused_node():
     report = session(model, providers=["QNNExecutionProvider"], config={"tenspeed.isa": "baseline"}).report()
     assert set(report) == {
         *("instruction_set", "precision", "precision_reason", "threads"),
-        *("providers", "passes", "nodes", "copies", "cache"),
+        *("providers", "passes", "nodes", "copies", "cache", "gpu"),
     }
     assert (report["instruction_set"], report["copies"]) == ("baseline", [])
     missing, cpu = report["providers"]

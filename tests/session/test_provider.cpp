@@ -1,5 +1,6 @@
 #include "session/test_provider.h"
 
+#include <algorithm>
 #include <cstring>
 #include <thread>
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <numeric>
 #include <vector>
 
 #include "emulator.h"
@@ -157,10 +158,14 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                scale = *static_cast<const float*>(alpha), addend_scale = *static_cast<const float*>(beta)] {
         if (workspace_bytes > 0) std::memset(workspace, 0xFF, workspace_bytes);
         for (int64_t batch = 0; batch < result.batches; ++batch) {
+          const int64_t depth = x.columns;
+          std::vector<float> left(depth);
+          std::vector<float> right(depth * result.columns);
+          for (int64_t i = 0; i < std::ssize(right); ++i) right[i] = y.read(batch, i % depth, i / depth);
           for (int64_t row = 0; row < result.rows; ++row) {
+            for (int64_t k = 0; k < depth; ++k) left[k] = x.read(batch, row, k);
             for (int64_t column = 0; column < result.columns; ++column) {
-              float sum = 0;
-              for (int64_t k = 0; k < x.columns; ++k) sum += x.read(batch, row, k) * y.read(batch, k, column);
+              float sum = std::transform_reduce(left.begin(), left.end(), right.begin() + column * depth, 0.0F);
               sum = scale * sum + (addend_scale != 0 ? addend_scale * addend.read(batch, row, column) : 0);
               if ((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0)
                 sum += emulator::read_element(reinterpret_cast<const void*>(bias), result.type, row);
