@@ -19,6 +19,7 @@ NUMBERS = {
 }
 WEIGHTS = {name: np.float32(value) for name, value in NUMBERS.items()} | {
     "w": ones(4, 4, 1, 1),
+    "taps": ones(4, 1, 3, 3),
     "c": ones(4),
     "plane": ones(6, 6),
     "last": np.array([-1]),
@@ -36,6 +37,7 @@ HARD_SWISH = "a = Add(x, three)  r = Clip(a, zero, six)  p = Mul(x, r)  y = Div(
 CONV_NORM = "u = Conv(image, w)  y = BatchNormalization(u, c, c, c, c)"
 CONV_RELU = "u = Conv(image, w)  y = Relu(u)"
 CONV_SUM = "u = Conv(image, w)  y = Add(u, image)"
+EXPANSION = "u = Conv(image, w)  y = Conv<group=4>(u, taps)"
 PAD_CONV = "p = Pad(image, pads, zero)  y = Conv(p, w)"
 QUANTIZED = """q = QuantizeLinear(x, half)  d = DequantizeLinear(q, half)
                b = DequantizeLinear<axis=1>(bytes, scales)  y = MatMul(d, b)"""
@@ -53,6 +55,13 @@ CASES = [
         "fuse_attention",
         ATTENTION,
         "p = Softmax<axis=-1>(a)",
+        "b = Add(a, m)  g = Tanh(b)  p = Softmax(g)",
+        "'g' (Tanh)",
+    ),
+    (
+        "fuse_attention",
+        ATTENTION,
+        "p = Softmax<axis=-1>(a)",
         "up = Cast<to=11>(a)  soft = Softmax(up)  p = Cast<to=1>(soft)",
         "node 'p' (Cast) is in the way, and node 'up' (Cast) is in the way",
     ),
@@ -66,6 +75,7 @@ CASES = [
     ("fuse_epilogue", CONV_RELU, "y =", "extra = Identity(u)  y =", "node 'u' (Conv) is also an output"),
     ("fuse_epilogue", CONV_RELU, "y = Relu(u)", "r = Relu(u)  y = Tanh(r)", "has an activation already"),
     ("fuse_epilogue", CONV_SUM, "y = Add(u, image)", "r = Relu(u)  y = Add(r, plane)", "node 'y' (Add) broadcasts"),
+    ("fuse_expansion", EXPANSION, "y =", "extra = Neg(u)  y =", "node 'u' (Conv) is also read by node 'extra' (Neg)"),
     ("fold_conv_pad", PAD_CONV, "pads, zero", "pads, one", "node 'p' (Pad) does not pad with zeros"),
     ("use_integer_product", QUANTIZED, "axis=1", "axis=0", "'b' is not dequantised from bytes with one scale"),
 ]

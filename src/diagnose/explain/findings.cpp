@@ -60,6 +60,7 @@ std::string_view fusion_name(std::string_view pass) {
       {"fold_conv_pad", "a convolution with its padding"},
       {"fuse_attention", "attention"},
       {"fuse_epilogue", "a product with its activation or residual"},
+      {"fuse_expansion", "a pointwise and a depthwise convolution"},
       {"fuse_gelu", "GELU"},
       {"fuse_hard_swish", "HardSwish"},
       {"fuse_layer_norm", "a layer norm"},
@@ -260,8 +261,9 @@ class Finder {
     for (const auto& [pass, misses] : by_pass) {
       std::set<int> nodes;
       for (const MissedFusion* miss : misses) nodes.insert(miss->nodes.begin(), miss->nodes.end());
-      // A product has to run anyway. Only attention's and integer ones would be done differently.
-      const bool spares_products = pass == "fuse_attention" || pass == "use_integer_product";
+      // A product has to run anyway. Only these passes would change how.
+      const bool spares_products =
+          pass == "fuse_attention" || pass == "fuse_expansion" || pass == "use_integer_product";
       const Group steps = group(
           [&](const TimedStep& step) { return nodes.contains(step.node) && (spares_products || step.flops == 0); });
       if (steps.share < kLeastShare / 3) continue;

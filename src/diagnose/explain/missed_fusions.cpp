@@ -19,6 +19,8 @@ std::vector<MissedFusion> missed_fusions(const std::vector<passes::NearMiss>& mi
   std::vector<MissedFusion> fusions;
   std::set<std::pair<std::string, std::set<int>>> seen;
   for (const passes::NearMiss& miss : misses) {
+    // It only prepares attention, whose own near miss says more.
+    if (miss.pass == "merge_masks") continue;
     std::set<int> sources;
     std::set<int> nodes;
     for (const std::string& name : miss.nodes) {

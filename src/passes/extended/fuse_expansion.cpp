@@ -1,3 +1,4 @@
+#include "passes/near_miss.h"
 #include "passes/queries.h"
 #include "passes/rewrites.h"
 
@@ -27,10 +28,11 @@ bool keeps_pixels(const Operation& conv) {
 std::optional<Patch> fuse_expansion(const Node& root) {
   const std::optional<Shape> depthwise = filter_shape(&root);
   if (!depthwise || (*depthwise)[1] != 1 || root.operation.get_int("group", 1) != (*depthwise)[0]) return std::nullopt;
-  const Node* first = private_producer(root.input(0));
+  const Node* first = root.input(0)->producer();
   const std::optional<Shape> pointwise = filter_shape(first);
   if (!pointwise || *pointwise != Shape{(*depthwise)[0], (*pointwise)[1], 1, 1}) return std::nullopt;
-  if (!keeps_pixels(first->operation)) return std::nullopt;
+  if (!keeps_pixels(first->operation)) return near_miss({first, &root}, "{} has strides, pads or groups", *first);
+  if (private_producer(root.input(0)) == nullptr) return shared_result({first, &root}, *first);
   Operation operation = fused_operation(fused::kExpandedConv);
   operation.attributes = root.operation.attributes;
   fused::set_activation(operation, fused::get_activation(first->operation), fused::kExpansion);
