@@ -144,6 +144,20 @@ def test_settings_that_slow_it_down_come_first():
     assert second["text"] == "The options turn off fuse_gelu."
 
 
+def test_work_that_is_random_is_pointed_out():
+    model = named(
+        """(float[100000,1] x) => (float[] y) {
+            noise = RandomUniform<shape=[100000]>()
+            keep = Less(noise, half)
+            rows = Compress<axis=0>(x, keep)
+            y = MatMul(rows, w)
+        }""",
+        half=np.float32(0.5),
+        w=ones(1, 2),
+    )
+    assert "a different amount of work" in findings(explained(model), "noise")[0]["text"]
+
+
 def test_a_model_that_computes_nothing(tmp_path):
     page = page_of(named("(float[3] x) => (int64[] y) { y = Shape(x) }"), tmp_path)
     assert page.data["steps"] == []

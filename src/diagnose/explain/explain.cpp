@@ -53,13 +53,14 @@ void time_runs(StepRecorder& recorder, double budget, const Progress& progress, 
   for (double done = 0; done < 1;) {
     progress("timing", static_cast<int64_t>(done * kTicks), kTicks);
     latencies.push_back(recorder.time_run());
-    recorder.time_steps();
+    explanation.share_outside_kernels = std::min(explanation.share_outside_kernels, recorder.time_steps());
     const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - start;
     explanation.processor_share = static_cast<double>(std::clock() - processor_start) / CLOCKS_PER_SEC / spent.count();
     const auto runs = static_cast<double>(latencies.size());
     done = std::clamp(budget > 0 ? spent.count() / budget : 1, runs / kMostRuns, runs / kLeastRuns);
   }
   progress("timing", kTicks, kTicks);
+  explanation.work_varies = recorder.work_varies();
   explanation.runs = std::ssize(latencies);
   explanation.fastest_latency = fastest(latencies);
   explanation.latency = median(std::move(latencies));

@@ -116,9 +116,11 @@ struct Explanation {
   GraphView before;
   GraphView after;
   int64_t runs = 0;
-  double latency = 0;          ///< the median, in runs whose steps were not timed
-  double fastest_latency = 0;  ///< of those runs
-  double processor_share = 1;  ///< the process's processor time over the time that passed during the runs
+  double latency = 0;                ///< the median, in runs whose steps were not timed
+  double fastest_latency = 0;        ///< of those runs
+  double processor_share = 1;        ///< the process's processor time over the time that passed during the runs
+  double share_outside_kernels = 1;  ///< the least in the runs whose steps were timed
+  bool work_varies = false;          ///< from run to run
   std::vector<TimedStep> steps;
   std::vector<Peaks> peaks;
   std::vector<MissedFusion> near_misses;

@@ -175,11 +175,16 @@ class Finder {
       add("setting", {}, "The options turn off the tuned kernels.", "Remove tenspeed.plain_kernels.");
   }
 
-  /// Returns whether other work has disturbed the runs. An interrupted step looks like a slow one.
+  /// Returns whether the runs were uneven. An interrupted step looks like a slow one.
   bool add_noise() {
     constexpr double kLeastSteadiness = 0.75;
     constexpr double kShortestJudged = 1e-4;
     const Explanation& runs = explanation_;
+    if (runs.work_varies) {
+      add("noise", {}, "The model does a different amount of work in each run, so these rates are rough.",
+          "Shapes, work and memory are those of the first run.");
+      return true;
+    }
     if (runs.latency < kShortestJudged) return false;
     // A thread that waits for a device may sleep.
     const bool is_all_on_host =
@@ -275,7 +280,7 @@ class Finder {
           format("{} that nearly fused as {}{}.", steps.opening(), fusion_name(pass),
                  misses.size() == 1 ? ", but " + reason
                                     : format(", in {} places. In the slowest, {}", misses.size(), reason)),
-          "Change that in the model, and export it again.");
+          "It fuses if the model can be exported without that.");
     }
   }
 
@@ -308,7 +313,8 @@ class Finder {
   }
 
   void add_overhead() {
-    const double share = 1 - total_ / explanation_.fastest_latency;
+    // The first figure includes the cost of observing, and the second the machine's drift between runs.
+    const double share = std::min(explanation_.share_outside_kernels, 1 - total_ / explanation_.fastest_latency);
     if (!(share >= kLargeShare)) return;
     add("overhead", {.share = share},
         format("{} of a run passes outside its kernels: in control flow, planning and allocation.", percent(share)),

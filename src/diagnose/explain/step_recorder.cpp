@@ -72,6 +72,7 @@ void StepRecorder::index(const Step& step, const Place& place) {
 void StepRecorder::run(StepObserver* observer) {
   const FloatMode mode(model_.flushes_denormals || FloatMode::flushes_denormals());
   resources_.observer = observer;
+  flops_ = 0;
   for (size_t i = 0; i < inputs_.size(); ++i) executor_.set_input(i, inputs_[i]);
   executor_.run();
   resources_.synchronize();
@@ -79,6 +80,7 @@ void StepRecorder::run(StepObserver* observer) {
 
 void StepRecorder::survey() {
   run(this);
+  surveyed_flops_ = flops_;
   const Program& program = model_.program;
   for (size_t i = 0; i < program.outputs.size(); ++i)
     slot_types_[{&program, program.outputs[i]}] = type_text(executor_.output(i));
@@ -92,14 +94,21 @@ double StepRecorder::time_run() {
   return seconds_in(Clock::now() - start);
 }
 
-void StepRecorder::time_steps() {
+double StepRecorder::time_steps() {
   ++timed_runs_;
   for (Record& record : records_) record.seconds.push_back(0);
+  const Clock::time_point start = Clock::now();
   run(this);
   executor_.finish();
+  const double seconds = seconds_in(Clock::now() - start);
+  work_varies_ |= flops_ != surveyed_flops_;
+  double in_kernels = 0;
+  for (const Record& record : records_) in_kernels += record.seconds.back();
+  return seconds > 0 ? 1 - in_kernels / seconds : 0;
 }
 
 void StepRecorder::observe(const StepEvent& event) {
+  flops_ += event.facts->flops;
   if (timed_runs_ == 0) return survey_step(event);
   // Only a random condition leads to a step that the survey has not met.
   const auto position = positions_.find({event.step, event.kernel});

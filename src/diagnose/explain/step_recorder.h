@@ -24,7 +24,10 @@ class StepRecorder final : StepObserver {
   void survey();
   /// Returns the seconds of a run that nobody observes.
   double time_run();
-  void time_steps();
+  /// Returns the share of that run that passed outside its kernels, the observing included.
+  double time_steps();
+  /// Whether a run has done other matrix work than the first, as one with random lengths does.
+  bool work_varies() const { return work_varies_; }
 
   const SlotTypes& slot_types() const { return slot_types_; }
   /// In the order of their first calls. `summarize` gets the times from the calls of `time_steps`.
@@ -57,6 +60,9 @@ class StepRecorder final : StepObserver {
   std::unordered_map<const Step*, Place> places_;
 
   size_t timed_runs_ = 0;
+  double flops_ = 0;  // of the current run
+  double surveyed_flops_ = 0;
+  bool work_varies_ = false;
   std::vector<Record> records_;
   std::map<Key, size_t> positions_;
   std::map<Key, HeldBytes> held_;

@@ -87,7 +87,7 @@ function layOut(graph, painter, changed) {
   const count = graph.nodes.length;
   const parts = cutIntoParts(readingOrder(graph.nodes), Math.min(Math.max(1.55 * Math.sqrt(count), 10), 48));
   Object.assign(graph, { parts: [], partCount: parts.length, width: 0, height: 0 });
-  const rowWidth = Math.max(6000, 200 * Math.sqrt(count));
+  const rowWidth = Math.max(6000, 280 * Math.sqrt(count));
   const next = { x: 0, y: 0 };
   const worker = new Worker(URL.createObjectURL(new Blob([byId("layout-worker").textContent], { type: "text/javascript" })));
   worker.onerror = (event) => (byId("layout-status").textContent = `The layout failed: ${event.message}`);
