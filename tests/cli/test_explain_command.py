@@ -20,6 +20,6 @@ def test_a_terminal_gets_words_and_a_table(cli):
 def test_errors(cli):
     cli.save(MODEL)
     assert "missing/page.html" in cli.error("explain", "model.onnx", "-o", "missing/page.html")
-    assert "would replace the model" in cli.error("explain", "model.onnx", "-o", "./model.onnx")
+    assert "model.onnx needs" in cli.error("explain", "model.onnx", "-o", "./model.onnx")
     assert "other.onnx" in cli.error("explain", "other.onnx")
     assert "--seconds" in cli.error("explain", "model.onnx", "--seconds", "-1", status=2)

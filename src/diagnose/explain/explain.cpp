@@ -6,7 +6,6 @@
 #include <optional>
 
 #include "core/check.h"
-#include "core/files.h"
 #include "core/output_file.h"
 #include "diagnose/explain/findings.h"
 #include "diagnose/explain/graph_views.h"
@@ -20,11 +19,6 @@ namespace {
 
 constexpr size_t kLeastRuns = 3;
 constexpr size_t kMostRuns = 1001;
-
-void require_other_file(const std::string& page, const std::string& model) {
-  const std::optional<FileStatus> status = status_of(page);
-  require(!status || status != status_of(model), "{}: the page would replace the model", page);
-}
 
 LoadedModel load(const Subject& subject) {
   Model model = subject.read();
@@ -88,12 +82,7 @@ void measure(const Subject& subject, double seconds, Explanation& explanation) {
 
 Explanation explain(const Subject& subject, const ExplainOptions& options) {
   require(options.seconds >= 0, "the time must be from 0 seconds up, got {}", options.seconds);
-  // Better to fail now than after the runs.
-  std::optional<OutputFile> page;
-  if (!options.page.empty()) {
-    require_other_file(options.page, subject.origin());
-    page.emplace(options.page);
-  }
+  if (!options.page.empty()) subject.prepare_to_write(options.page);
 
   subject.progress("loading", 0, 1);
   Explanation explanation{.model = subject.origin()};
@@ -109,9 +98,10 @@ Explanation explain(const Subject& subject, const ExplainOptions& options) {
   subject.progress("measuring the machine", 1, 1);
   explanation.findings = findings_of(explanation, subject.options);
 
-  if (page) {
-    page->write(to_html(explanation));
-    page->commit();
+  if (!options.page.empty()) {
+    OutputFile page(options.page);
+    page.write(to_html(explanation));
+    page.commit();
   }
   return explanation;
 }
