@@ -198,7 +198,7 @@ def test_the_page_never_replaces_the_model(tmp_path):
     onnx.save(small_cnn(), path)
     (tmp_path / "link.html").symlink_to(path)
     for output in (path, tmp_path / "link.html"):
-        with pytest.raises(Exception, match="model.onnx needs"):
+        with pytest.raises(Exception, match=r"model\.onnx needs"):
             explain(path, output)
     assert onnx.load(path) == small_cnn()
 

@@ -83,10 +83,11 @@ def assert_well_laid_out(page):
     assert page.evaluate(
         """() => {
             const { parts, nodes } = pane.graph;
-            const apart = (a, b) => a === b || 2 * Math.abs(a.x - b.x) >= a.width + b.width || Math.abs(a.y - b.y) >= 38;
-            const inside = (box, part) => box.x - box.width / 2 >= part.x && box.x + box.width / 2 <= part.x + part.width;
+            const apart = (a, b) => 2 * Math.abs(a.x - b.x) >= a.width + b.width || Math.abs(a.y - b.y) >= NODE_HEIGHT;
+            const inside = (box, { x, width }) => box.x - box.width / 2 >= x && box.x + box.width / 2 <= x + width;
             return sumOf(parts, (part) => part.boxes.filter((box) => box.node).length) === nodes.length &&
-                parts.every((part) => part.boxes.every((a) => inside(a, part) && part.boxes.every((b) => apart(a, b)))) &&
+                parts.every((part) => part.boxes.every((box) => inside(box, part))) &&
+                parts.every(({ boxes }) => boxes.every((a) => boxes.every((b) => a === b || apart(a, b)))) &&
                 parts.every(({ edges, boxes }) => edges.every(({ from, to }) => boxes[from].y < boxes[to].y));
         }"""
     )
@@ -105,7 +106,8 @@ def test_it_shows_everything_in_both_schemes(open_page, build_folder, name, sche
     red = page.evaluate(
         """() => {
             const part = pane.marks.selected.part, { x, y, scale } = pane.camera;
-            return pane.painter.pen.getImageData((part.x + part.width / 2) * scale + x, (part.y + 5) * scale + y, 1, 1).data[0];
+            const place = [(part.x + part.width / 2) * scale + x, (part.y + 5) * scale + y];
+            return pane.painter.pen.getImageData(...place, 1, 1).data[0];
         }"""
     )
     assert red > 200 if scheme == "light" else 0 < red < 60
