@@ -16,7 +16,10 @@ function factsOf(node) {
   const bytes = sumOf(node.steps, (step) => step.bytes);
   const idle = node.graph.isOptimised ? "none: a view, computed when planning, or not run" : "none: folded or removed";
   return [
-    ["Time", node.steps.length > 0 ? `${timeText(node.ms)}, ${percentText(node.share)} of all steps` : node.isFree && idle],
+    [
+      "Time",
+      node.steps.length > 0 ? `${timeText(node.ms)}, ${percentText(node.share)} of all steps` : node.isFree && idle,
+    ],
     ["Operator", node.title !== node.op && node.op],
     ["Kernel", node.kernel],
     ["Provider", providerText(node.provider)],
@@ -30,18 +33,27 @@ function factsOf(node) {
 function showDetails(node, goTo) {
   const row = (first, name, target) => {
     const attributes = target ? { class: "link", click: () => goTo(target) } : { class: "quiet" };
-    return html("div", { class: "row" }, first, html(target ? "button" : "span", { ...attributes, title: name }, html("bdi", { dir: "ltr" }, name)));
+    return html(
+      "div",
+      { class: "row" },
+      first,
+      html(target ? "button" : "span", { ...attributes, title: name }, html("bdi", { dir: "ltr" }, name)),
+    );
   };
   const named = (other) => row(html("b", {}, other.title), other.name, other);
   const input = ({ name, type, from }) => row(html("code", {}, type), name || (from?.name ?? "constant"), from);
   const step = ({ role, op, kernel, ms, calls }) =>
-    `${timeText(ms)}: ${[ROLE_TEXTS[role], op, kernel, calls > 1 && countText(calls, "call")].filter(Boolean).join(", ")}`;
+    [timeText(ms), ROLE_TEXTS[role], op, kernel, calls > 1 && countText(calls, "call")].filter(Boolean).join(", ");
   const isSimple = node.steps.length === 1 && node.steps[0].role === "kernel" && node.steps[0].calls === 1;
   const panel = byId("details");
   panel.replaceChildren(
     html("h3", {}, node.title),
     html("p", { class: "mono quiet", id: "node-name" }, node.name),
-    html("dl", {}, factsOf(node).flatMap(([term, text]) => [html("dt", {}, term), html("dd", {}, text)])),
+    html(
+      "dl",
+      {},
+      factsOf(node).flatMap(([term, text]) => [html("dt", {}, term), html("dd", {}, text)]),
+    ),
     ...detailList("Passed over", node.refusals, ([provider, reason]) => `${providerText(provider)}: ${reason}`),
     ...detailList("Nearly fused", node.misses, (miss) => `${miss.pass}: ${miss.reason}`),
     ...detailList("Steps", isSimple ? [] : node.steps, step),

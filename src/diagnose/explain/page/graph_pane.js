@@ -45,7 +45,10 @@ class GraphPane {
       isOptimised && legendItem("copies data", { class: "copy" }),
       legendDot("nearly fused", "warn"),
       ...(isOptimised && providers.length > 1 ? providers : []).map((provider) =>
-        legendItem(providerText(provider), { style: `width: 5px; background: var(--${providerTone(providers, provider)})` })),
+        legendItem(providerText(provider), {
+          style: `width: 5px; background: var(--${providerTone(providers, provider)})`,
+        }),
+      ),
     ];
     byId("legend").replaceChildren(...items.filter(Boolean));
   }
@@ -57,9 +60,10 @@ class GraphPane {
       this.aim?.();
       this.painter.paint(this.graph, this.camera, this.marks);
       this.canvas.setAttribute("aria-busy", parts.length < partCount);
-      byId("layout-status").textContent = parts.length < partCount
-        ? `Laying out part ${parts.length + 1} of ${partCount}`
-        : "Drag to move. Click the graph, then scroll to zoom.";
+      byId("layout-status").textContent =
+        parts.length < partCount
+          ? `Laying out part ${parts.length + 1} of ${partCount}`
+          : "Drag to move. Click the graph, then scroll to zoom.";
     });
   }
 

@@ -18,7 +18,13 @@ function layOutPart({ sizes, edges }) {
   dagre.layout(graph);
   pushApart(sizes);
   // The points lie between the rows and in them by turns. In a row, an edge runs straight past the boxes.
-  const straightened = ({ x, y }, i) => (i % 2 === 0 ? [{ x, y }] : [{ x, y: y - 16 }, { x, y: y + 16 }]);
+  const straightened = ({ x, y }, i) =>
+    i % 2 === 0
+      ? [{ x, y }]
+      : [
+          { x, y: y - 16 },
+          { x, y: y + 16 },
+        ];
   const routes = edges.map(({ from, to }) => graph.edge(from, to).points.slice(1, -1).flatMap(straightened));
   const lefts = [...sizes, ...routes.flat()].map((box) => box.x - (box.width ?? 0) / 2);
   const rights = [...sizes, ...routes.flat()].map((box) => box.x + (box.width ?? 0) / 2);

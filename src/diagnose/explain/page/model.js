@@ -17,7 +17,8 @@ function linkGraph(nodes, isOptimised) {
   return graph;
 }
 
-const attributeOf = (node, name) => node.attributes.find((text) => text.startsWith(`${name} = `))?.slice(name.length + 3);
+const attributeOf = (node, name) =>
+  node.attributes.find((text) => text.startsWith(`${name} = `))?.slice(name.length + 3);
 
 /** A fused node is known by what it does: "Conv + Relu". */
 function titleOf(node) {
@@ -60,7 +61,8 @@ function readModel() {
     const names = [...node.sources, ...node.outputs].map((named) => named.name);
     node.words = [node.name, node.op, node.title, node.kernel, node.provider, ...names].join("\n").toLowerCase();
   }
-  for (const item of [...data.findings, ...data.near_misses]) item.nodes = item.nodes.map((name) => after.byName.get(name));
+  for (const item of [...data.findings, ...data.near_misses])
+    item.nodes = item.nodes.map((name) => after.byName.get(name));
   for (const miss of data.near_misses) {
     miss.sources = miss.sources.map((name) => before.byName.get(name));
     for (const node of [...miss.sources, ...miss.nodes]) node.misses.push(miss);

@@ -48,7 +48,7 @@ class Painter {
     return { target, title, width: 16 * Math.ceil((5.7 * title.length + 14) / 16), height: STUB_HEIGHT };
   }
 
-  /** `camera` maps a point p to p * scale + (x, y). `marks` has the selected node, and sets of related and found ones. */
+  /** `camera` maps a point p to p * scale + (x, y). `marks` has the selected, related and found nodes. */
   paint(graph, camera, marks) {
     const { canvas, pen } = this;
     const { clientWidth: width, clientHeight: height } = canvas;
@@ -60,8 +60,10 @@ class Painter {
     pen.transform(camera.scale, 0, 0, camera.scale, camera.x, camera.y);
     pen.textBaseline = "middle";
     const isInSight = ({ x, y, width: w, height: h }) =>
-      x * camera.scale + camera.x < width && (x + w) * camera.scale + camera.x > 0 &&
-      y * camera.scale + camera.y < height && (y + h) * camera.scale + camera.y > 0;
+      x * camera.scale + camera.x < width &&
+      (x + w) * camera.scale + camera.x > 0 &&
+      y * camera.scale + camera.y < height &&
+      (y + h) * camera.scale + camera.y > 0;
     for (const part of graph.parts.filter(isInSight)) this.paintPart(part, graph, camera.scale, marks);
   }
 
@@ -70,8 +72,11 @@ class Painter {
     this.shape(part.x, part.y, part.width, part.height, 10, colours.part);
     this.outline(colours.line, 1 / scale);
     if (scale < LEAST_READABLE_SCALE) return this.paintFromAfar(part, scale, marks);
-    const share = graph.isOptimised ? ` \u00b7 ${percentText(sumOf(part.nodes, (node) => node.share))} of the time` : "";
-    if (graph.partCount > 1) this.write(`Part ${part.number}${share}`, part.x + 12, part.y + 17, SMALL_FONT, colours.quiet);
+    const share = graph.isOptimised
+      ? ` \u00b7 ${percentText(sumOf(part.nodes, (node) => node.share))} of the time`
+      : "";
+    if (graph.partCount > 1)
+      this.write(`Part ${part.number}${share}`, part.x + 12, part.y + 17, SMALL_FONT, colours.quiet);
     for (const edge of part.edges) {
       const [from, to] = [part.boxes[edge.from], part.boxes[edge.to]];
       const isMarked = marks.selected && (from.node === marks.selected || to.node === marks.selected);
@@ -114,11 +119,21 @@ class Painter {
     for (let i = 1; i + 1 < points.length; ++i) {
       const [point, next] = [points[i], points[i + 1]];
       const share = i + 2 < points.length ? 0.5 : 1;
-      pen.quadraticCurveTo(point.x, point.y, point.x + share * (next.x - point.x), point.y + share * (next.y - point.y));
+      pen.quadraticCurveTo(
+        point.x,
+        point.y,
+        point.x + share * (next.x - point.x),
+        point.y + share * (next.y - point.y),
+      );
     }
     this.outline(colour, thickness);
     pen.beginPath();
-    for (const [x, y] of [[0, 0], [-3.5, -5.5], [3.5, -5.5]]) pen.lineTo(end.x + x, end.y + y);
+    for (const [x, y] of [
+      [0, 0],
+      [-3.5, -5.5],
+      [3.5, -5.5],
+    ])
+      pen.lineTo(end.x + x, end.y + y);
     pen.fillStyle = colour;
     pen.fill();
   }

@@ -89,14 +89,19 @@ function layOut(graph, painter, changed) {
   Object.assign(graph, { parts: [], partCount: parts.length, width: 0, height: 0 });
   const rowWidth = Math.max(6000, 280 * Math.sqrt(count));
   const next = { x: 0, y: 0 };
-  const worker = new Worker(URL.createObjectURL(new Blob([byId("layout-worker").textContent], { type: "text/javascript" })));
+  const worker = new Worker(
+    URL.createObjectURL(new Blob([byId("layout-worker").textContent], { type: "text/javascript" })),
+  );
   worker.onerror = (event) => (byId("layout-status").textContent = `The layout failed: ${event.message}`);
   worker.onmessage = ({ data: layout }) => {
     const part = parts[graph.parts.length];
     const width = Math.max(layout.width, 130) + 2 * PART_MARGIN;
     if (next.x > 0 && next.x + width > rowWidth) Object.assign(next, { x: 0, y: graph.height + 2 * PART_GAP });
     Object.assign(part, next, { width, height: layout.height + PART_HEADING + 2 * PART_MARGIN });
-    const moved = ({ x, y }) => ({ x: x + part.x + (width - layout.width) / 2, y: y + part.y + PART_HEADING + PART_MARGIN });
+    const moved = ({ x, y }) => ({
+      x: x + part.x + (width - layout.width) / 2,
+      y: y + part.y + PART_HEADING + PART_MARGIN,
+    });
     part.boxes.forEach((box, i) => Object.assign(box, moved(layout.centres[i])));
     part.edges.forEach((edge, i) => (edge.points = layout.routes[i].map(moved)));
     next.x += width + PART_GAP;

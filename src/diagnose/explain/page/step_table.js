@@ -8,7 +8,8 @@ function totalsByKernel(steps) {
   for (const step of steps) {
     const { op, kernel, provider, role } = step;
     const key = JSON.stringify([op, kernel, provider]);
-    if (!totals.has(key)) totals.set(key, { op, kernel, provider, role, calls: 0, ms: 0, share: 0, flops: 0, bytes: 0 });
+    if (!totals.has(key))
+      totals.set(key, { op, kernel, provider, role, calls: 0, ms: 0, share: 0, flops: 0, bytes: 0 });
     for (const field of ["calls", "ms", "share", "flops", "bytes"]) totals.get(key)[field] += step[field];
   }
   return [...totals.values()];
@@ -21,7 +22,12 @@ function stepColumns(rows, isByNode, goTo) {
   const meter = (share) => [percentText(share), html("span", { class: "meter", style: `--share: ${share / most}` })];
   return [
     isByNode && { title: "#", value: (row) => row.index + 1, isNumber: true, rises: true },
-    isByNode && { title: "Node", value: (row) => row.node.name, show: (name, row) => link(name, () => goTo(row.node)), rises: true },
+    isByNode && {
+      title: "Node",
+      value: (row) => row.node.name,
+      show: (name, row) => link(name, () => goTo(row.node)),
+      rises: true,
+    },
     { title: "Operator", value: (row) => row.op, rises: true },
     { title: "Kernel", value: (row) => (row.role === "layout_copy" ? "layout copy" : row.kernel), rises: true },
     { title: "Provider", value: (row) => providerText(row.provider), rises: true },
@@ -30,7 +36,12 @@ function stepColumns(rows, isByNode, goTo) {
     { title: "Share", value: (row) => row.share, show: meter, isNumber: true },
     { title: "GFLOP/s", value: (row) => rate(row.flops, row), show: optional(digits), isNumber: true },
     { title: "GB/s", value: (row) => rate(row.bytes, row), show: optional(digits), isNumber: true },
-    isByNode && { title: "Of roof", value: (row) => row.share_of_roof ?? 0, show: optional(percentText), isNumber: true },
+    isByNode && {
+      title: "Of roof",
+      value: (row) => row.share_of_roof ?? 0,
+      show: optional(percentText),
+      isNumber: true,
+    },
   ].filter(Boolean);
 }
 
@@ -47,17 +58,29 @@ function showSteps(model, goTo) {
     rows.sort((a, b) => (state.rises ? 1 : -1) * ascending(sorted.value(a), sorted.value(b)));
 
     const alignment = (column) => ({ class: column.isNumber ? "number" : "" });
-    const heading = (column) => html("th",
-      { ...alignment(column), ...(column === sorted && { "aria-sort": state.rises ? "ascending" : "descending" }) },
-      link(column.title, () => {
-        update({ title: column.title, rises: column === sorted ? !state.rises : Boolean(column.rises) });
-        table.querySelector("[aria-sort] button").focus();
-      }));
+    const heading = (column) =>
+      html(
+        "th",
+        { ...alignment(column), ...(column === sorted && { "aria-sort": state.rises ? "ascending" : "descending" }) },
+        link(column.title, () => {
+          update({ title: column.title, rises: column === sorted ? !state.rises : Boolean(column.rises) });
+          table.querySelector("[aria-sort] button").focus();
+        }),
+      );
     const cell = (column, row) => html("td", alignment(column), (column.show ?? String)(column.value(row), row));
     const page = rows.slice(0, state.shown);
     table.tHead.replaceChildren(html("tr", {}, columns.map(heading)));
-    table.tBodies[0].replaceChildren(...page.map((row) => html("tr", {}, columns.map((column) => cell(column, row)))));
-    byId("step-count").textContent = `${page.length} of ${countText(rows.length, "row")}. Times are medians of ${model.runs} runs.`;
+    table.tBodies[0].replaceChildren(
+      ...page.map((row) =>
+        html(
+          "tr",
+          {},
+          columns.map((column) => cell(column, row)),
+        ),
+      ),
+    );
+    byId("step-count").textContent =
+      `${page.length} of ${countText(rows.length, "row")}. Times are medians of ${model.runs} runs.`;
     byId("more-steps").hidden = page.length === rows.length;
   };
   byId("more-steps").onclick = () => update({ shown: state.shown + MORE_ROWS });
