@@ -47,7 +47,8 @@ NamedValues read_expected(const Subject& subject, const std::string& word) {
   }
   if (word.ends_with(".npz")) return read_archive(subject, word);
   require(word.ends_with(".npy"), "expected NAME=VALUE, a .npz file or a .npy file, got '{}'", word.substr(0, 80));
-  require(subject.outputs().size() == 1, "the model has {} outputs, so name one: NAME={}", subject.outputs().size(), word);
+  require(subject.outputs().size() == 1, "the model has {} outputs, so name one: NAME={}", subject.outputs().size(),
+          word);
   return {{subject.outputs()[0].name, read_npy(word)}};
 }
 
@@ -71,7 +72,8 @@ std::string layers_text(const CheckResult::Comparison& comparison) {
 
 std::string as_text(const CheckResult& result, bool wants_repro) {
   Table inputs("lll", {"Input", "Value", ""});
-  for (const CheckResult::Input& input : result.inputs) inputs.add({input.name, input.type, input.made_up ? "made up" : ""});
+  for (const CheckResult::Input& input : result.inputs)
+    inputs.add({input.name, input.type, input.made_up ? "made up" : ""});
   Table runs("lllrrl", {"Level", "Precision", "Provider", "Error", "Tolerance", "Verdict"});
   for (const CheckResult::Run& run : result.runs) {
     const bool has_run = run.verdict != "skipped";
@@ -82,7 +84,8 @@ std::string as_text(const CheckResult& result, bool wants_repro) {
   for (const CheckResult::Expectation& each : result.expected) {
     expected.add({each.name, size_of_error(each.error), size_of_error(each.tolerance), each.verdict});
   }
-  std::string text = inputs.text() + runs.text() + expected.text() + (result.against ? layers_text(*result.against) : "");
+  std::string text =
+      inputs.text() + runs.text() + expected.text() + (result.against ? layers_text(*result.against) : "");
   for (const CheckResult::Finding& finding : result.findings) {
     text += format("{}: {}\n", finding.fails ? "Fault" : "Note", without_controls(finding.message));
     if (!finding.option.empty()) text += format("  To avoid it: {}\n", without_controls(finding.option));
@@ -104,7 +107,8 @@ class Check final : public Tool {
   }
 
   Answer run(const Arguments& arguments) override {
-    if (tolerance_ >= 0 && against_.empty() && expected_.empty()) throw UsageError("--tolerance needs --against or --expect");
+    if (tolerance_ >= 0 && against_.empty() && expected_.empty())
+      throw UsageError("--tolerance needs --against or --expect");
     ProgressDisplay display(arguments.session.log_severity);
     const Subject subject = read_subject(arguments, display);
     diagnose::CheckOptions options{.repro_path = repro_};

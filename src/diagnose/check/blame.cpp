@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
 
 #include "core/format.h"
 #include "cpu/cpu_provider.h"
@@ -20,12 +19,13 @@ class Blamer {
   /// The last pass that the fault needs. One that only cleared its way also keeps it from firing when it is off.
   std::string pass() const {
     std::vector<std::pair<std::string, Report>> cures;
-    for (const Report::Pass& pass : std::views::reverse(fault_.outcome.report.passes)) {
+    for (const Report::Pass& pass : fault_.outcome.report.passes) {
       SessionOptions changed = options_;
       changed.config[kPassesEntry] = without(pass.name);
       Outcome outcome = fault_.trial.run(changed);
       if (!fault_.trial.wrong_output(outcome)) cures.emplace_back(pass.name, std::move(outcome.report));
     }
+    std::ranges::reverse(cures);
     const auto others_that_still_fire = [&](const auto& cure) {
       return std::ranges::count_if(cures, [&](const auto& other) {
         return std::ranges::count(cure.second.passes, other.first, &Report::Pass::name) > 0;

@@ -47,8 +47,8 @@ DeclaredType declaration_of(const Value& value) {
 }
 
 Example cut_out(const Model& model, const Cut& cut) {
-  Example piece{{.origin = model.origin,
-                 .metadata = {.ir_version = model.metadata.ir_version, .opsets = model.metadata.opsets}}};
+  Example piece{
+      {.origin = model.origin, .metadata = {.ir_version = model.metadata.ir_version, .opsets = model.metadata.opsets}}};
   Graph& graph = *piece.model.graph;
   quantize::GraphCopier copier(graph);
   onnx::UniqueNames names;

@@ -43,8 +43,9 @@ CheckResult::Finding describe(const CheckResult::Expectation& wrong, const Node*
                               const Value& saved) {
   CheckResult::Finding finding{.kind = "expected", .error = wrong.error};
   const std::string symptom = to_string(ours) != to_string(saved) ? format("is {}, but {} is expected", ours, saved)
-                              : std::isinf(wrong.error) ? "and its expected value are not finite in the same places"
-                                                        : format("is off from its expected value by {:.3g}", wrong.error);
+                              : std::isinf(wrong.error)
+                                  ? "and its expected value are not finite in the same places"
+                                  : format("is off from its expected value by {:.3g}", wrong.error);
   finding.message = format("On the plain kernels, '{}' {}.", wrong.name, symptom);
   if (producer != nullptr) {
     finding.node = producer->name;
@@ -85,7 +86,8 @@ void compare_with_expected(const Example& example, const CheckOptions& options, 
     const double tolerance = options.tolerance.value_or(outcome.rounding.tolerance);
     result.expected.push_back({ports[i].name, agrees ? "agrees" : drifts ? "drifts" : "wrong", error, tolerance});
     if (agrees || drifts || std::exchange(has_finding, true)) continue;
-    result.findings.push_back(describe(result.expected.back(), trial.graph().outputs()[i]->producer(), ours[i], saved[i]));
+    result.findings.push_back(
+        describe(result.expected.back(), trial.graph().outputs()[i]->producer(), ours[i], saved[i]));
   }
 }
 

@@ -17,9 +17,9 @@ struct RangeFault {
 
 /// Each is null if there is none.
 struct RangeFaults {
-  std::shared_ptr<RangeFault> nan;       ///< the one that reaches an output, or else the first
-  std::shared_ptr<RangeFault> infinity;  ///< one that reaches an output
-  std::shared_ptr<RangeFault> overflow;  ///< of a float16 result
+  std::shared_ptr<RangeFault> nan;             ///< the one that reaches an output, or else the first
+  std::shared_ptr<RangeFault> infinity;        ///< one that reaches an output
+  std::shared_ptr<RangeFault> overflow;        ///< of a float16 result
   std::shared_ptr<RangeFault> beyond_float16;  ///< a float32 result that float16 could not hold
   Values outputs;
 };

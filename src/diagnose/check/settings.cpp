@@ -24,8 +24,9 @@ std::vector<Providers> other_providers() {
     lists.push_back({{name}});
     if (name == kEngineProviderName) lists.push_back({{name, {{"trt_fp16_enable", "1"}}}});
   }
-  // The engine builder comes first among them, and builds on the other.
-  std::ranges::stable_partition(lists, [](const Providers& list) { return list[0].name != kEngineProviderName; });
+  // The engine builder builds on the other GPU provider, so it is checked after it.
+  std::stable_partition(lists.begin(), lists.end(),
+                        [](const Providers& list) { return list[0].name != kEngineProviderName; });
   return lists;
 }
 

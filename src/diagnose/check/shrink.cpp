@@ -81,7 +81,8 @@ std::vector<Crop> crops_for(const Example& example) {
     for (size_t axis = 0; axis < shape.size(); ++axis) single.push_back({shape[axis], 0, {{i, axis}}});
   }
   for (const Edge* edge : constants_of(*example.model.graph)) {
-    if (edge->type.dtype != DType::Int64) sizes.insert(edge->constant()->shape().begin(), edge->constant()->shape().end());
+    if (edge->type.dtype != DType::Int64)
+      sizes.insert(edge->constant()->shape().begin(), edge->constant()->shape().end());
   }
   std::vector<Crop> crops;
   for (const int64_t size : sizes) crops.push_back({size, 0});

@@ -1,7 +1,7 @@
 #pragma once
 
-// Plain runs that show or change the values inside a model, in every turn of its subgraphs too. The nodes and edges that
-// the callbacks get are the example's own, and the values last only as long as the call.
+// Plain runs that show or change the values inside a model, in every turn of its subgraphs too. The nodes and edges
+// that the callbacks get are the example's own, and the values last only as long as the call.
 
 #include <span>
 
