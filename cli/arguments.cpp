@@ -101,7 +101,7 @@ CLI::App& add_model_command(CLI::App& app, const std::string& name, const std::s
   command.add_option("--level", words.level, "How much to optimise; all by default")
       ->check(CLI::IsMember({"none", "basic", "extended", "layout", "all"}));
   command.add_option("--precision", words.precision, "Of the factors in matrix products; fp32 by default")
-      ->check(CLI::IsMember({"fp32", "bf16"}));
+      ->check(CLI::IsMember({"fp32", "bf16", "fp16"}));
   const auto set_threads = [&words](int threads) { words.threads = threads; };
   command.add_option_function<int>("--threads", set_threads, "The most threads to use; 0, the default, for one a core")
       ->check(CLI::Range(0, 1 << 16).description(""));

@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "core/big_cores.h"
 #include "core/check.h"
 
 namespace tenspeed {
@@ -29,7 +30,8 @@ CpuCount in_affinity_mask() {
     std::ifstream siblings(format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
     cores.insert(siblings >> first_sibling ? first_sibling : cpu);
   }
-  return {static_cast<int>(cores.size()), CPU_COUNT(&mask)};
+  const size_t big = big_cores().size();
+  return {static_cast<int>(big > 0 ? std::min(big, cores.size()) : cores.size()), CPU_COUNT(&mask)};
 }
 #else
 CpuCount in_affinity_mask() { return of_the_machine(); }

@@ -11,6 +11,7 @@
 #include <system_error>
 #include <thread>
 
+#include "core/big_cores.h"
 #include "core/cpu_count.h"
 #include "core/float_mode.h"
 #include "core/memory.h"
@@ -79,6 +80,9 @@ class Job {
 
 class alignas(kAlignment) Worker {
  public:
+  /// Before the first offer.
+  void keep_on(std::vector<int> cpus) { cpus_ = std::move(cpus); }
+
   /// Returns false if the worker is busy.
   bool offer(Job& job, int thread) {
     State idle = State::Idle;
@@ -123,6 +127,7 @@ class alignas(kAlignment) Worker {
   }
 
   void serve() {
+    if (!cpus_.empty()) stay_on(cpus_);
     const auto called = [&] { return state_ == State::Offered; };
     for (;;) {
       if (!spin_until(called)) {
@@ -147,10 +152,17 @@ class alignas(kAlignment) Worker {
   int thread_index_ = 0;
   std::mutex mutex_;
   std::condition_variable changed_;
+  std::vector<int> cpus_;  // empty for any
   std::thread thread_;
 };
 
 struct Pool {
+  /// Work goes to the first idle workers, so those get the big cores, but for one that is left to the caller.
+  Pool() {
+    const std::vector<int> big = big_cores();
+    for (int i = 0; i < size && i + 1 < std::ssize(big); ++i) workers[i].keep_on(big);
+  }
+
   int size = std::min(usable_cpus().hardware_threads, kMostThreads) - 1;
   std::unique_ptr<Worker[]> workers = std::make_unique<Worker[]>(size);
 };

@@ -64,7 +64,7 @@ class GemmConv final : public ConvAlgorithm {
   using ConvAlgorithm::ConvAlgorithm;
 
   std::string_view name() const override {
-    if (kernels_.packs_pairs) return "conv_bf16";
+    if (kernels_.packs_pairs) return kernels_.are_pairs_float16 ? "conv_fp16" : "conv_bf16";
     return filter_.taps == 1 ? "conv_pointwise" : "conv_indirect";
   }
 

@@ -1,5 +1,7 @@
 #include "cpu/cpu_provider.h"
 
+#include <algorithm>
+
 #include "core/check.h"
 #include "cpu/isa.h"
 #include "cpu/lowering.h"
@@ -18,13 +20,26 @@ constexpr KernelPtr (*kLowerings[])(const Node&, const Lowering&) = {
     lower_pool,        lower_recurrent,     lower_reduce,         lower_resize,
     lower_softmax};
 
+constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "fp16"};
+
+#ifdef __aarch64__
+constexpr std::string_view kBf16Needs = "bfloat16 products need the i8mm kernels and a CPU with FEAT_BF16";
+#else
+constexpr std::string_view kBf16Needs = "bfloat16 products need the avx512 kernels and a CPU with AVX512_BF16";
+#endif
+constexpr std::string_view kFp16Needs = "float16 products need the dotprod kernels and an Arm64 CPU with FEAT_FP16";
+
+const Kernels* with_products_in(Precision precision, const Kernels& kernels) {
+  if (precision == Precision::Fp32) return nullptr;
+  return precision == Precision::Bf16 ? with_bf16_products(kernels) : with_fp16_products(kernels);
+}
+
 class Cpu final : public CpuProvider {
  public:
   explicit Cpu(const ProviderOptions& options)
       : options_(options),
         kernels_(select_kernels(options.isa)),
-        bf16_(options.precision == Precision::Bf16 && !options.plain_kernels ? with_bf16_products(kernels_) : nullptr) {
-  }
+        narrow_(options.plain_kernels ? nullptr : with_products_in(options.precision, kernels_)) {}
 
   std::string_view name() const override { return kProviderName; }
   std::string_view instruction_set() const override { return kernels_.name; }
@@ -35,9 +50,9 @@ class Cpu final : public CpuProvider {
 
   PrecisionInUse precision() const override {
     if (options_.precision == Precision::Fp32) return {};
-    if (bf16_ != nullptr) return {Precision::Bf16};
+    if (narrow_ != nullptr) return {options_.precision};
     return {Precision::Fp32,
-            format("bfloat16 products need the avx512 kernels and a CPU with AVX512_BF16; the {} kernels are in use",
+            format("{}; the {} kernels are in use", options_.precision == Precision::Bf16 ? kBf16Needs : kFp16Needs,
                    options_.plain_kernels ? "plain" : kernels_.name)};
   }
 
@@ -58,7 +73,7 @@ class Cpu final : public CpuProvider {
   KernelPtr kernel_for(const Node& node) {
     if (!options_.plain_kernels) {
       for (const auto lower : kLowerings) {
-        if (KernelPtr kernel = lower(node, {kernels_, weights_, options_.threads, bf16_})) return kernel;
+        if (KernelPtr kernel = lower(node, {kernels_, weights_, options_.threads, narrow_})) return kernel;
       }
     }
     return node.body ? nullptr : make_plain_kernel(node.operation);
@@ -66,11 +81,20 @@ class Cpu final : public CpuProvider {
 
   ProviderOptions options_;
   const Kernels& kernels_;
-  const Kernels* bf16_;
+  const Kernels* narrow_;
   WeightStore weights_{options_.threads};
 };
 
 }  // namespace
+
+std::string_view name_of(Precision precision) { return kPrecisionNames[static_cast<size_t>(precision)]; }
+
+Precision precision_named(std::string_view name) {
+  const auto* found = std::ranges::find(kPrecisionNames, name);
+  require(found != std::end(kPrecisionNames), "config entry 'tenspeed.precision' must be fp32, bf16 or fp16, got '{}'",
+          name);
+  return static_cast<Precision>(found - kPrecisionNames);
+}
 
 std::unique_ptr<CpuProvider> make_provider(const ProviderOptions& options) { return std::make_unique<Cpu>(options); }
 

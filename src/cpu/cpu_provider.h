@@ -10,8 +10,12 @@ namespace tenspeed::cpu {
 
 constexpr std::string_view kProviderName = "CPUExecutionProvider";
 
-/// Of the factors in matrix products. Sums are always float32.
-enum class Precision { Fp32, Bf16 };
+/// Of the factors in matrix products. Sums are float32, but for those of up to 128 products with Fp16.
+enum class Precision { Fp32, Bf16, Fp16 };
+
+std::string_view name_of(Precision precision);
+/// Throws if there is none of that name.
+Precision precision_named(std::string_view name);
 
 struct PrecisionInUse {
   Precision precision = Precision::Fp32;
@@ -30,7 +34,7 @@ struct ProviderOptions {
 
 class CpuProvider : public Provider {
  public:
-  /// "avx512", "avx2" or "baseline".
+  /// "baseline", or "avx2" or "avx512" on x86-64, or "dotprod" or "i8mm" on Arm64.
   virtual std::string_view instruction_set() const = 0;
   virtual PrecisionInUse precision() const = 0;
   /// Emptied by `finish_compiling`.

@@ -3,9 +3,56 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/arm_features.h"
 #include "core/check.h"
+#include "cpu/kernels/arm/extensions.h"
 
 namespace tenspeed::cpu {
+namespace {
+
+[[maybe_unused]] Kernels with_pairs(Kernels kernels, const PairProducts& products, bool are_float16 = false) {
+  kernels.packs_pairs = true;
+  kernels.are_pairs_float16 = are_float16;
+  kernels.pack = products.pack;
+  kernels.pack_rows = products.pack_rows;
+  kernels.gemm = products.gemm;
+  return kernels;
+}
+
+#ifdef __aarch64__
+constexpr std::string_view kNames[] = {"baseline", "dotprod", "i8mm"};
+
+/// The baseline's tables under another name, with other products of bytes.
+struct Extended {
+  Kernels floats = baseline::kKernels;
+  QuantizedKernels integers = baseline::kQuantizedKernels;
+
+  Extended(const char* name, const ByteProducts& products) {
+    floats.name = name;
+    integers.floats = &floats;
+    integers.word_factors = products.word_factors;
+    integers.input_shift = products.input_shift;
+    integers.span_tile_rows = products.span_tile_rows;
+    integers.sum_products = products.sum_products;
+    integers.quantize_spans = products.quantize_spans;
+    integers.multiply_spans = products.multiply_spans;
+  }
+};
+
+const Extended& with_dotprod() {
+  static const Extended tables("dotprod", dotprod::kByteProducts);
+  return tables;
+}
+
+const Extended& with_i8mm() {
+  static const Extended tables("i8mm", i8mm::kByteProducts);
+  return tables;
+}
+#else
+constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512"};
+#endif
+
+}  // namespace
 
 std::vector<const Kernels*> supported_kernels() {
   std::vector<const Kernels*> tables{&baseline::kKernels};
@@ -18,12 +65,15 @@ std::vector<const Kernels*> supported_kernels() {
       __builtin_cpu_supports("avx512bw")) {
     tables.push_back(&avx512::kKernels);
   }
+#elif defined(__aarch64__)
+  if (!arm_features().dotprod) return tables;
+  tables.push_back(&with_dotprod().floats);
+  if (arm_features().i8mm) tables.push_back(&with_i8mm().floats);
 #endif
   return tables;
 }
 
 const Kernels& select_kernels(std::string_view limit) {
-  constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512"};
   const std::vector<const Kernels*> tables = supported_kernels();
   const char* from_environment = std::getenv("TENSPEED_ISA");
   const std::string_view name = limit.empty() && from_environment != nullptr ? from_environment : limit;
@@ -37,14 +87,22 @@ const Kernels& select_kernels(std::string_view limit) {
 const Kernels* with_bf16_products([[maybe_unused]] const Kernels& kernels) {
 #ifdef __x86_64__
   if (&kernels == &avx512::kKernels && __builtin_cpu_supports("avx512bf16")) {
-    static const Kernels table = [&] {
-      Kernels changed = kernels;
-      changed.packs_pairs = true;
-      changed.pack = avx512::kBf16Products.pack;
-      changed.pack_rows = avx512::kBf16Products.pack_rows;
-      changed.gemm = avx512::kBf16Products.gemm;
-      return changed;
-    }();
+    static const Kernels table = with_pairs(kernels, avx512::kBf16Products);
+    return &table;
+  }
+#elif defined(__aarch64__)
+  if (&kernels == &with_i8mm().floats && arm_features().bf16) {
+    static const Kernels table = with_pairs(kernels, baseline::kBf16Products);
+    return &table;
+  }
+#endif
+  return nullptr;
+}
+
+const Kernels* with_fp16_products([[maybe_unused]] const Kernels& kernels) {
+#ifdef __aarch64__
+  if (&kernels != &baseline::kKernels && arm_features().fp16) {
+    static const Kernels table = with_pairs(with_dotprod().floats, baseline::kFp16Products, true);
     return &table;
   }
 #endif
@@ -62,6 +120,9 @@ const QuantizedKernels& quantized_kernels([[maybe_unused]] const Kernels& kernel
     return table;
   }
   if (kernels.lanes >= avx2::kKernels.lanes) return avx2::kQuantizedKernels;
+#elif defined(__aarch64__)
+  if (&kernels == &with_i8mm().floats) return with_i8mm().integers;
+  if (&kernels == &with_dotprod().floats) return with_dotprod().integers;
 #endif
   return baseline::kQuantizedKernels;
 }

@@ -13,10 +13,10 @@ struct Lowering {
   const Kernels& kernels;
   WeightStore& weights;
   int threads;
-  const Kernels* bf16;  ///< null unless the session asks for such products, and the processor has them
+  const Kernels* narrow;  ///< null unless the session asks for 16-bit products, and the processor has them
 
   /// For a product with constant weights. A shallower one would gain less than padding and rounding its rows cost.
-  const Kernels& products(int64_t depth) const { return bf16 != nullptr && depth >= 24 ? *bf16 : kernels; }
+  const Kernels& products(int64_t depth) const { return narrow != nullptr && depth >= 24 ? *narrow : kernels; }
 };
 
 KernelPtr lower_attention(const Node& node, const Lowering& lowering);

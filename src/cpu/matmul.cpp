@@ -36,7 +36,10 @@ class PackedMatMul final : public Kernel {
                                    packed_size(kernels_, depth_, columns_), pack);
   }
 
-  std::string_view name() const override { return kernels_.packs_pairs ? "gemm_bf16" : "gemm"; }
+  std::string_view name() const override {
+    if (!kernels_.packs_pairs) return "gemm";
+    return kernels_.are_pairs_float16 ? "gemm_fp16" : "gemm_bf16";
+  }
   bool reads(size_t input) const override { return input != 1 && input <= fused::kResidualInput; }
   bool may_decline() const override { return may_decline_; }
 

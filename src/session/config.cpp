@@ -34,8 +34,7 @@ Config parse_config(const std::map<std::string, std::string>& entries) {
     } else if (key == "tenspeed.isa") {
       config.isa = value;
     } else if (key == "tenspeed.precision") {
-      require(value == "fp32" || value == "bf16", "config entry '{}' must be fp32 or bf16, got '{}'", key, value);
-      config.precision = value == "bf16" ? cpu::Precision::Bf16 : cpu::Precision::Fp32;
+      config.precision = cpu::precision_named(value);
     } else if (key == "tenspeed.disable_passes") {
       config.disabled_passes = parse_names(value);
     } else if (key == "session.set_denormal_as_zero") {

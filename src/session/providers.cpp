@@ -81,7 +81,7 @@ std::vector<std::unique_ptr<Provider>> create_providers(const SessionOptions& op
   std::unique_ptr<cpu::CpuProvider> last = cpu::make_provider(cpu_options);
   report.instruction_set = last->instruction_set();
   const cpu::PrecisionInUse in_use = last->precision();
-  report.precision = in_use.precision == cpu::Precision::Bf16 ? "bf16" : "fp32";
+  report.precision = cpu::name_of(in_use.precision);
   report.precision_reason = in_use.reason;
   providers.push_back(std::move(last));
   return providers;

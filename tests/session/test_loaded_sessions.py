@@ -91,7 +91,7 @@ def test_strict_mode_refuses_a_missing_provider_but_not_the_cpu_alone(key):
         ({"tenspeed.strikt": "1"}, "'tenspeed.strikt' is unknown; expected tenspeed.strict"),
         ({"tenspeed.strict": "yes"}, "must be 0 or 1, got 'yes'"),
         ({"tenspeed.isa": "sse9"}, "must be one of baseline, avx2, avx512, got 'sse9'"),
-        ({"tenspeed.precision": "fp16"}, "must be fp32 or bf16, got 'fp16'"),
+        ({"tenspeed.precision": "fp8"}, "must be fp32, bf16 or fp16, got 'fp8'"),
     ],
 )
 def test_a_bad_config_entry_is_explained(config, message):

@@ -85,6 +85,20 @@ class Table {
       for (int i = 0; i < count; ++i) found[i] = _mm256_blendv_epi8(found[2 * i], found[2 * i + 1], chooses_odd);
     }
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), found[0]);
+#elif HWY_TARGET == HWY_NEON
+    // A look-up takes 64 entries, and leaves the lanes alone whose index is beyond them.
+    uint8x16x2_t indices = vld1q_u8_x2(from);
+    uint8x16x2_t found = indices;
+    TENSPEED_UNROLL
+    for (int first = 0; first < 256; first += 64) {
+      const uint8x16x4_t quarter = vld1q_u8_x4(table_ + first);
+      TENSPEED_UNROLL
+      for (int i = 0; i < 2; ++i) {
+        found.val[i] = vqtbx4q_u8(found.val[i], quarter, indices.val[i]);
+        indices.val[i] -= vdupq_n_u8(64);
+      }
+    }
+    vst1q_u8_x2(to, found);
 #else
     apply(from, to, kBytes);
 #endif

@@ -19,7 +19,7 @@ HWY_INLINE Integers load_halves(const uint16_t* from) {
 }
 
 HWY_INLINE Vector load_float16(const uint16_t* from) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
   return hn::PromoteTo(
       kFloats, hn::LoadU(hn::Rebind<hwy::float16_t, decltype(kInts)>(), reinterpret_cast<const hwy::float16_t*>(from)));
 #else

@@ -3,6 +3,9 @@
 // One strip of a matrix product, in registers.
 
 #include "cpu/kernels/sums.h"
+#if HWY_TARGET == HWY_NEON
+#include "cpu/kernels/arm/registers.h"
+#endif
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 
@@ -43,8 +46,12 @@ struct Strip {
 };
 
 /// How a tile finds its rows. A wide tile is a direct one that spans several panels. With pairs, each element of the
-/// packed rows and of the weights is two bfloat16.
-enum class Rows : uint8_t { Direct, Indirect, Wide, Packed, PackedPairs };
+/// packed rows and of the weights is two bfloat16. The last two are Arm's ways with pairs.
+enum class Rows : uint8_t { Direct, Indirect, Wide, Packed, PackedPairs, Bf16Matrices, Fp16 };
+
+/// For those, `sum` takes the place of `sum_packed`.
+template <Rows kFrom>
+struct OwnLoop;
 
 /// Defined only where the instruction exists.
 template <Rows kFrom>
@@ -68,6 +75,20 @@ HWY_INLINE void add_product(Sums<kRows, kVectors>& sums, const Element& element,
       }
     }
   }
+}
+
+/// NEON multiplies by a lane. So it adds `kUnroll` outer products with one load from each row, at `elements(row)`.
+constexpr bool kMultipliesByLane = HWY_TARGET == HWY_NEON;
+
+template <int kRows, int kVectors, class Elements>
+HWY_INLINE void add_products_by_lane([[maybe_unused]] Sums<kRows, kVectors>& sums,
+                                     [[maybe_unused]] const Elements& elements, [[maybe_unused]] const float* weights) {
+#if HWY_TARGET == HWY_NEON
+  Bits a[kRows];
+  TENSPEED_UNROLL
+  for (int r = 0; r < kRows; ++r) a[r] = load_bits(elements(r));
+  add_by_lanes<FloatByLane, kUnroll, kTileVectors>(sums.at, a, weights);
+#endif
 }
 
 /// Fetches the tile to the right, in the next panel. The address is at the end of a line, for rows that straddle two.
@@ -106,8 +127,13 @@ HWY_INLINE void sum_direct(Sums<kRows, kVectors>& sums, const float* a, int64_t 
   const float* end = b + depth * kPanelWidth;
   for (const float* unrolled_end = end - depth % kUnroll * kPanelWidth; b != unrolled_end; advance(kUnroll)) {
     ahead.advance();
-    TENSPEED_UNROLL
-    for (int k = 0; k < kUnroll; ++k) step(k);
+    if constexpr (kMultipliesByLane) {
+      add_products_by_lane(
+          sums, [&](int r) TENSPEED_INLINE_LAMBDA { return (r < 3 ? upper : lower) + r % 3 * bytes; }, b);
+    } else {
+      TENSPEED_UNROLL
+      for (int k = 0; k < kUnroll; ++k) step(k);
+    }
   }
   for (; b != end; advance(1)) step(0);
 }
@@ -134,8 +160,13 @@ HWY_INLINE void sum_indirect(Sums<kRows, kVectors>& sums, const GemmBlock& block
     for (; k != unrolled_end; k += kUnroll, b += kUnroll * kPanelWidth) {
       TENSPEED_KEEP_RUNNING(k);
       ahead.advance();
-      TENSPEED_UNROLL
-      for (int u = 0; u < kUnroll; ++u) step(u);
+      if constexpr (kMultipliesByLane) {
+        add_products_by_lane(
+            sums, [&](int r) TENSPEED_INLINE_LAMBDA { return a[r] + k; }, b);
+      } else {
+        TENSPEED_UNROLL
+        for (int u = 0; u < kUnroll; ++u) step(u);
+      }
     }
     for (; k != end; ++k, b += kPanelWidth) {
       TENSPEED_KEEP_RUNNING(k);
@@ -150,8 +181,13 @@ HWY_INLINE void sum_packed(Sums<kRows, kVectors>& sums, const float* a, const fl
     TENSPEED_UNROLL
     for (int k = 0; k < kPackedRun; ++k) {
       if (k % kUnroll == 0) ahead.advance();
-      add_product<kFrom>(
-          sums, [&](int r) TENSPEED_INLINE_LAMBDA { return a[r * kPackedRun + k]; }, b + k * kPanelWidth);
+      if constexpr (!kMultipliesByLane) {
+        add_product<kFrom>(
+            sums, [&](int r) TENSPEED_INLINE_LAMBDA { return a[r * kPackedRun + k]; }, b + k * kPanelWidth);
+      } else if (k % kUnroll == 0) {
+        add_products_by_lane(
+            sums, [&](int r) TENSPEED_INLINE_LAMBDA { return a + r * kPackedRun + k; }, b + k * kPanelWidth);
+      }
     }
   }
 }
@@ -211,6 +247,8 @@ HWY_NOINLINE void run_strip(const GemmBlock& block, Strip& strip) {
       sum_indirect(sums, block, block.a_rows + row * block.a_pitch, b, ahead);
     } else if constexpr (kFrom == Rows::Packed || kFrom == Rows::PackedPairs) {
       sum_packed<kFrom>(sums, block.a + row * block.depth, b, block.depth, ahead);
+    } else if constexpr (kFrom == Rows::Bf16Matrices || kFrom == Rows::Fp16) {
+      OwnLoop<kFrom>::sum(sums, block.a + row * block.depth, b, block.depth, ahead);
     } else if constexpr (kFrom == Rows::Wide) {
       sum_wide(sums, block, b);
     } else {

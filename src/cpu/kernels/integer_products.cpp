@@ -1,11 +1,12 @@
 // Products of 8-bit matrices, with exact 32-bit sums.
 
 #include "cpu/kernels/integers.h"
+#if HWY_TARGET == HWY_NEON
+#include "cpu/kernels/arm/integer_tile.h"
+#endif
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 namespace {
-
-constexpr int64_t kPanelRowBytes = kPanelWidth * kWordFactors;
 
 #if HWY_TARGET == HWY_AVX2
 HWY_INLINE Integers load_weights(const int8_t* from) {
@@ -17,7 +18,7 @@ HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) {
                : "+x"(sum.raw), "=&x"(products)
                : "x"(a.raw), "x"(weights.raw));
 }
-#else
+#elif HWY_TARGET != HWY_NEON
 HWY_INLINE Integers load_weights(const int8_t* from) { return load_words(from); }
 HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) { add_byte_products(sum, a, weights); }
 #endif
@@ -35,7 +36,10 @@ template <int kRows, int kVectors>
 HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
   const int64_t column = strip.column;
   const int8_t* panel = block.b + column * block.words * kWordFactors;
+#if HWY_TARGET != HWY_NEON
+  constexpr int64_t kPanelRowBytes = kPanelWidth * kWordFactors;
   const int8_t* end = panel + block.words * kPanelRowBytes;
+#endif
   const int8_t* ahead = strip.ahead;
   const int64_t ahead_step = strip.ahead_step;
   for (int64_t row = strip.row; row < strip.row + strip.count * kRows; row += kRows) {
@@ -50,6 +54,13 @@ HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
     for_each_sum([&](Integers& sum, int64_t, int64_t c)
                      TENSPEED_INLINE_LAMBDA { sum = load_words(block.offsets + c); });
 
+#if HWY_TARGET == HWY_NEON
+    add_words(sums, {block.a.first + row * block.a.pitch, block.a.pitch}, panel, block.words,
+              [&]() TENSPEED_INLINE_LAMBDA {
+                __builtin_prefetch(ahead, 0, 2);
+                ahead += ahead_step;
+              });
+#else
     // `a` advances in two halves, since an address can add the pitch once or twice to a pointer.
     int64_t pitch = block.a.pitch;
     const uint8_t* upper = block.a.first + row * pitch;
@@ -69,6 +80,7 @@ HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
         for (int v = 0; v < kVectors; ++v) add_products(sums[r][v], a, weights[v]);
       }
     }
+#endif
 
     if (block.row_sums != nullptr) {
       for_each_sum([&](Integers& sum, int64_t r, int64_t c) TENSPEED_INLINE_LAMBDA {

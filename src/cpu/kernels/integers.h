@@ -24,14 +24,26 @@ Like<decltype(QuantizedKernels::multiply_compact)> multiply_compact;
 Like<decltype(QuantizedKernels::quantize_spans)> quantize_spans;
 Like<decltype(QuantizedKernels::multiply_spans)> multiply_spans;
 
+// A reduced build for float models leaves out the large kernels, which nothing in it calls.
+#ifdef TENSPEED_WITHOUT_BYTE_PRODUCTS
+constexpr bool kHasByteProducts = false;
+#else
+constexpr bool kHasByteProducts = true;
+#endif
+
 using Integers = hn::Vec<decltype(kInts)>;
 constexpr hn::RebindToUnsigned<decltype(kInts)> kWords;
 constexpr hn::Rebind<uint8_t, decltype(kInts)> kLaneBytes;
 
-// AVX2's product of bytes saturates at 16 bits, so its factors are widened.
-constexpr int64_t kWordFactors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 // A tile of spans has two sums for each vector of results, one of integers and one of floats.
+#ifdef TENSPEED_BYTE_FACTORS
+constexpr int64_t kWordFactors = TENSPEED_BYTE_FACTORS;
+constexpr int kSpanTileRows = 8;
+#else
+// AVX2's product of bytes saturates at 16 bits, and plain NEON's cannot be summed there, so their factors are widened.
+constexpr int64_t kWordFactors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON ? 2 : 4;
 constexpr int kSpanTileRows = kLanes == 16 ? 6 : 4;
+#endif
 
 HWY_INLINE Integers splat_integer(int32_t value) { return hn::Set(kInts, value); }
 HWY_INLINE Integers load_words(const void* from) { return hn::LoadU(kInts, static_cast<const int32_t*>(from)); }
@@ -91,6 +103,12 @@ HWY_INLINE void add_byte_products(Integers& sum, Integers unsigned_bytes, Intege
     return Integers{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))};
   };
   sum += products(0x7F) + products(-0x80);
+#elif HWY_TARGET == HWY_NEON
+  const uint8x16_t a = vreinterpretq_u8_s32(unsigned_bytes.raw);
+  const int8x16_t b = vreinterpretq_s8_s32(signed_bytes.raw);
+  const int16x8_t low = vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(a))) * vmovl_s8(vget_low_s8(b));
+  const int16x8_t high = vreinterpretq_s16_u16(vmovl_high_u8(a)) * vmovl_high_s8(b);
+  sum.raw += vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high));
 #else
   TENSPEED_UNROLL
   for (int shift = 0; shift < 32; shift += 8) {

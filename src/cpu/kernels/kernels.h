@@ -163,9 +163,10 @@ struct Kernels {
   int64_t tile_rows;
   /// A packed matrix is a run of panels, each this many columns wide and row-major, the last one padded with zeros.
   int64_t panel_width;
-  /// Whether `pack` and `pack_rows` round to bfloat16 and put two in a float, padding the depth to whole runs of those.
+  /// Whether `pack` and `pack_rows` round to 16 bits and put two in a float, padding the depth to whole runs of those.
   /// Then `gemm` takes only packed rows, and its depth counts pairs.
   bool packs_pairs = false;
+  bool are_pairs_float16 = false;  ///< and not bfloat16
 
   /// `source` may be misaligned. Each panel of the target gets `depth` rows.
   void (*pack)(const void* source, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns,
@@ -219,7 +220,7 @@ struct Kernels {
 };
 
 /// What stands in for three of the kernels, with `packs_pairs`.
-struct Bf16Products {
+struct PairProducts {
   decltype(Kernels::pack) pack;
   decltype(Kernels::pack_rows) pack_rows;
   decltype(Kernels::gemm) gemm;
@@ -228,7 +229,7 @@ struct Bf16Products {
 // clang-format off
 namespace baseline { extern const Kernels kKernels; }
 namespace avx2 { extern const Kernels kKernels; }
-namespace avx512 { extern const Kernels kKernels; extern const Bf16Products kBf16Products; }
+namespace avx512 { extern const Kernels kKernels; extern const PairProducts kBf16Products; }
 // clang-format on
 
 }  // namespace tenspeed::cpu

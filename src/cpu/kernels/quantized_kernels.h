@@ -19,7 +19,7 @@ struct RowsOf {
 struct IntegerBlock {
   int64_t rows = 0;
   int64_t columns = 0;
-  int64_t words = 0;  ///< of four bytes, in a row of `a`
+  int64_t words = 0;  ///< of `word_factors` factors, in a row of `a`
 
   RowsOf<const uint8_t> a = {};
   /// Panels, in which each column has as many neighbouring weights in turn as a word of `a` has factors.
@@ -92,8 +92,10 @@ constexpr int64_t kSpanTrailerBytes = 8;
 struct QuantizedKernels {
   /// The float kernels that have the same vectors and panels.
   const Kernels* floats;
-  /// How many factors a word of an IntegerBlock's `a` has: 4 bytes, or 2 that `widen` has made 16 bits each.
+  /// How many factors a word of an IntegerBlock's `a` has: 4 or 8 bytes, or 2 that `widen` has made 16 bits each.
   int64_t word_factors;
+  /// What `sum_products` takes from each byte of `a` before it multiplies. The offsets must make up for it.
+  int32_t input_shift = 0;
   int64_t span_tile_rows;
 
   void (*sum_products)(const IntegerBlock& block);

@@ -6,7 +6,7 @@ constinit const QuantizedKernels kQuantizedKernels{
     .floats = &kKernels,
     .word_factors = kWordFactors,
     .span_tile_rows = kSpanTileRows,
-    .sum_products = sum_products,
+    .sum_products = kHasByteProducts ? sum_products : nullptr,
     .widen = widen,
     .sum_rows = sum_rows,
     .scale_columns = scale_columns,
@@ -20,8 +20,8 @@ constinit const QuantizedKernels kQuantizedKernels{
     .byte_patch_sum = byte_patch_sum,
     .expand_panel = expand_panel,
     .multiply_compact = multiply_compact,
-    .quantize_spans = quantize_spans,
-    .multiply_spans = multiply_spans,
+    .quantize_spans = kHasByteProducts ? quantize_spans : nullptr,
+    .multiply_spans = kHasByteProducts ? multiply_spans : nullptr,
 };
 
 }  // namespace tenspeed::cpu::TENSPEED_ISA

@@ -42,6 +42,8 @@ HWY_INLINE void store(Vector v, float* to) { hn::StoreU(v, kFloats, to); }
 HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif HWY_TARGET == HWY_NEON
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif

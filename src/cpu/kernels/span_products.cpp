@@ -43,6 +43,21 @@ struct SpanSum<4> {
     return start + Integers{_mm256_madd_epi16(halves, _mm256_set1_epi16(1))};
   }
 };
+#elif HWY_TARGET == HWY_NEON
+/// Half a span's products fit 16 bits, as on AVX2.
+template <>
+struct SpanSum<4> {
+  int16x8_t low;
+  int16x8_t high;
+
+  HWY_INLINE void begin(Integers /*start*/) { low = high = vdupq_n_s16(0); }
+  HWY_INLINE void add(Integers weights, Integers a) {
+    asm volatile("smlal %0.8h, %2.8b, %3.8b\n\tsmlal2 %1.8h, %2.16b, %3.16b"
+                 : "+&w"(low), "+w"(high)
+                 : "w"(weights.raw), "w"(a.raw));
+  }
+  HWY_INLINE Integers total(Integers start) const { return Integers(vpadalq_s16(start.raw, vpaddq_s16(low, high))); }
+};
 #endif
 
 template <int kBits, int kRows, int kVectors, int kLength, bool kHasZeros>

@@ -85,8 +85,9 @@ void IntegerGates::multiply(const Product& product, const Room& room, void* work
   const int32_t* zeros = zeros_.data() + direction * padded_columns;
   int32_t* offsets = room.offsets.in(workspace, direction);
   // The terms may wrap around where their sum does not.
+  const uint32_t shift = kernels_.input_shift;
   for (int64_t i = 0; i < padded_columns; ++i) {
-    offsets[i] = static_cast<int32_t>(to.zero * (static_cast<uint32_t>(depth) * zeros[i] - sums[i]));
+    offsets[i] = static_cast<int32_t>(to.zero * (static_cast<uint32_t>(depth) * zeros[i] - sums[i]) + shift * sums[i]);
   }
   float* scales = room.scales.in(workspace, direction);
   kernels_.floats->binary(BinaryOp::Mul, scales_.data() + direction * padded_columns, 1, &to.scale, 0, scales,

@@ -54,7 +54,8 @@ class IntegerGemm::Run {
         threads);
     cut_into_tasks();
     const bool is_gathered = shapes.patches && !shapes.patches->are_pixels();
-    copies_ = is_gathered || gemm.stages_.has_signed_input() || (wide_pitch_ == 0 && packing_.depth() % 4 != 0);
+    copies_ = is_gathered || gemm.stages_.has_signed_input() ||
+              (wide_pitch_ == 0 && packing_.depth() < packing_.padded_depth());
     const int64_t most_rows = rows_.longest();
     bytes_ = workspace_.add<uint8_t>(copies_ ? checked_multiply(most_rows, byte_pitch_) : 0, threads_);
     wide_ = workspace_.add<uint8_t>(checked_multiply(most_rows, wide_pitch_), threads_);

@@ -123,10 +123,11 @@ void IntegerStages::fill(const Inputs& inputs, int64_t first, int64_t count, int
   if (sums == nullptr) return;
   // The terms may wrap around where their sum does not.
   const uint32_t zero = input_zero(inputs);
+  const uint32_t shift = kernels_.input_shift;
   int32_t any_zero = 0;
   for (int64_t i = 0; i < count; ++i) {
     const uint32_t excess = static_cast<uint32_t>(depth) * columns.weight_zeros[i] - sums[i];
-    columns.offsets[i] = static_cast<int32_t>(zero * excess + columns.offsets[i]);
+    columns.offsets[i] = static_cast<int32_t>(zero * excess + shift * sums[i] + columns.offsets[i]);
     any_zero |= columns.weight_zeros[i];
   }
   columns.has_weight_zeros = any_zero != 0;

@@ -49,6 +49,15 @@ void spread_columns(const ByteMatrix& matrix, const uint8_t* source, uint8_t fli
   }
 }
 
+template <int kFactors>
+void pack_panel(const ByteMatrix& matrix, const uint8_t* source, uint8_t flip, const Panel& panel) {
+  if (matrix.column_stride == 1 && matrix.taps == 1) {
+    interleave_rows<kFactors>(source, matrix.channel_stride, flip, panel);
+  } else {
+    spread_columns<kFactors>(matrix, source, flip, panel);
+  }
+}
+
 }  // namespace
 
 void IntegerPacking::pack(const ByteMatrix& matrix, int64_t first_panel, int64_t end_panel, int8_t* packed) const {
@@ -59,11 +68,9 @@ void IntegerPacking::pack(const ByteMatrix& matrix, int64_t first_panel, int64_t
     if (panel.columns < width_ || depth_ < padded_depth()) std::memset(panel.weights, 0, padded_depth() * width_);
     std::fill_n(panel.sums, width_, 0);
     const uint8_t* source = matrix.first + column * matrix.column_stride;
-    if (matrix.column_stride == 1 && matrix.taps == 1) {
-      (word_factors_ == 4 ? interleave_rows<4> : interleave_rows<2>)(source, matrix.channel_stride, flip, panel);
-    } else {
-      (word_factors_ == 4 ? spread_columns<4> : spread_columns<2>)(matrix, source, flip, panel);
-    }
+    (word_factors_ == 8   ? pack_panel<8>
+     : word_factors_ == 4 ? pack_panel<4>
+                          : pack_panel<2>)(matrix, source, flip, panel);
   }
 }
 

@@ -46,6 +46,6 @@ void pack_row_pairs(const GemmBlock& block, float* target) {
 
 }  // namespace
 
-constinit const Bf16Products kBf16Products{pack_weight_pairs, pack_row_pairs, multiply_block<Rows::PackedPairs>};
+constinit const PairProducts kBf16Products{pack_weight_pairs, pack_row_pairs, multiply_block<Rows::PackedPairs>};
 
 }  // namespace tenspeed::cpu::avx512
