@@ -19,6 +19,7 @@ from bench.models import DEFAULT_FOLDER, Feed, in_fresh_process
 from tenspeed.diagnose import tune
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
+QUERY_TOKENS = 16
 ROUNDS = 3
 UNSEEN_SAMPLES = 8
 
@@ -32,9 +33,10 @@ def token_ids(repository: str, length: int, folder: Path) -> list[Feed]:
 
 
 def minilm(folder: Path) -> tuple[Path, list[Feed]]:
-    samples = token_ids(MINILM, 128, folder)
+    samples = token_ids(MINILM, QUERY_TOKENS, folder)
     for sample in samples:
-        sample.update(attention_mask=np.ones((1, 128), np.int64), token_type_ids=np.zeros((1, 128), np.int64))
+        ids = sample["input_ids"]
+        sample.update(attention_mask=np.ones_like(ids), token_type_ids=np.zeros_like(ids))
     return Path(hf_hub_download(MINILM, "onnx/model.onnx")), samples
 
 
@@ -54,9 +56,8 @@ class Case:
 
 
 CASES = {
-    "minilm": Case(minilm, "latency", 0.02),
-    "minilm-exact": Case(minilm, "throughput", None),
-    "resnet50": Case(resnet50, "throughput", 0.05),
+    "minilm": Case(minilm, "throughput", None),
+    "resnet50": Case(resnet50, "latency", 0.1),
     "gpt2": Case(gpt2, "memory", 0.02),
 }
 
