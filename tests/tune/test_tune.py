@@ -94,8 +94,9 @@ def test_a_precision_that_gains_but_is_over_the_budget_keeps_its_worst_node_in_f
     samples[:, 0], first[0] = 1e4, 0
     text = f"(float[n,8] x) => (float[n,{WIDTH}] y) {{ p = MatMul(x, a)  r = Relu(p)  y = MatMul(r, b) }}"
     feeds = [{"x": row[None]} for row in samples]
+    model = save(text, a=first, b=rows(WIDTH))
     found = tune(
-        save(text, a=first, b=rows(WIDTH)), goal="memory", seconds=AMPLE_SECONDS, max_error=0.05, samples=feeds
+        model, goal="memory", seconds=AMPLE_SECONDS, max_error=0.05, samples=feeds, sess_options=on_one_thread()
     )
     whole = next(trial for trial in found["trials"] if trial["precision"] == "int8-dynamic")
     assert (whole["verdict"], found["winner"]["precision"]) == ("over the error budget", "int8-dynamic-mixed")

@@ -74,7 +74,7 @@ def view_of(tensor: Any, gpu: int, has_ready_event: bool) -> TensorView:
     if isinstance(tensor, TensorView):
         return tensor
     if isinstance(tensor, OrtValue) and tensor.device_name() != "cpu":
-        dtype = numpy_dtype(tensor.element_type())
+        dtype, (_, gpu) = numpy_dtype(tensor.element_type()), tensor.__dlpack_device__()
         return TensorView(tensor.data_ptr(), tensor.tensor_size_in_bytes(), tensor.shape(), dtype, gpu, tensor)
     if (interface := getattr(tensor, "__cuda_array_interface__", None)) is not None:
         return _view_on_gpu(tensor, interface, gpu, has_ready_event)
