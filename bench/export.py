@@ -90,25 +90,33 @@ def calibrate_batch_norms(model: nn.Module, example: tuple[Tensor, ...]) -> None
         handle.remove()
 
 
-def export(name: str, path: Path) -> None:
+def seeded_model(name: str) -> tuple[nn.Module, tuple[Tensor, ...]]:
+    """The same weights at every call, and an example of the inputs."""
     architecture = ARCHITECTURES[name]
     rng = np.random.default_rng(1)
     example = tuple(
         torch.from_numpy(make_input(port, [SIZES[dim] if isinstance(dim, str) else dim for dim in dims], rng))
         for port, dims in architecture.inputs.items()
     )
+    torch.manual_seed(1)
+    model = architecture.build().eval()
+    with torch.no_grad():
+        randomise_vectors(model)
+        calibrate_batch_norms(model, example)
+    return model, example
+
+
+def export(name: str, path: Path) -> None:
+    architecture = ARCHITECTURES[name]
+    model, example = seeded_model(name)
     named_axes = {
         port: {axis: dim for axis, dim in enumerate(dims) if isinstance(dim, str)}
         for port, dims in architecture.inputs.items()
     }
-    torch.manual_seed(1)
-    model = architecture.build().eval()
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(".part")
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer warns of every Python condition on a shape
-        randomise_vectors(model)
-        calibrate_batch_norms(model, example)
         torch.onnx.export(
             model,
             example,

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "core/check.h"
+#include "core/nearest_word.h"
 #include "runtime/gpu_library.h"
 
 namespace tenspeed::cuda {
@@ -61,20 +62,6 @@ std::map<std::string, Shape> shapes(Text text) {
   return named;
 }
 
-size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  for (size_t j = 0; j < row.size(); ++j) row[j] = j;
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter != b[j - 1] ? 1 : 0);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 class Parser {
  public:
   explicit Parser(bool builds_engine) {
@@ -86,9 +73,10 @@ class Parser {
   void read(Text key, Text value) {
     const auto reader = readers_.find(key);
     if (reader == readers_.end()) {
-      const auto distance = [&](const auto& known) { return edit_distance(key, known.first); };
+      std::vector<std::string_view> known;
+      for (const auto& entry : readers_) known.push_back(entry.first);
       fail(ErrorCode::InvalidArgument, "the option '{}' is unknown; the nearest is '{}'", key,
-           std::ranges::min_element(readers_, {}, distance)->first);
+           nearest_word(key, known));
     }
     try {
       reader->second(value);
