@@ -13,8 +13,16 @@ def layers(kind, rng, depth, columns, activation="Gelu"):
         p = MatMul(x, w0) a = Add(p, b0) h = {activation}(a)
         q = MatMul(h, w1) b = Add(q, b1) r = Add(b, h) g = Relu(r)
         y = Gemm<transB=1>(g, w2, b0) }}"""
-    sizes = {"w0": (depth, columns), "w1": (columns, columns), "w2": (columns, columns), "b0": (columns,), "b1": (columns,)}
-    return parse(text, **{name: normal(rng, *shape, dtype=TYPES[kind], scale=shape[0] ** -0.5) for name, shape in sizes.items()})
+    sizes = {
+        "w0": (depth, columns),
+        "w1": (columns, columns),
+        "w2": (columns, columns),
+        "b0": (columns,),
+        "b1": (columns,),
+    }
+    return parse(
+        text, **{name: normal(rng, *shape, dtype=TYPES[kind], scale=shape[0] ** -0.5) for name, shape in sizes.items()}
+    )
 
 
 @pytest.mark.parametrize("kind", TYPES)
@@ -28,8 +36,26 @@ def test_products_with_epilogues(kind, depth, columns, rows):
 @pytest.mark.parametrize(("rows", "columns"), [(300, 136), (400, 40), (60, 200), (400, 24), (60, 72), (90, 24), (5, 8)])
 def test_every_tile(rows, columns):
     rng = np.random.default_rng(rows)
-    model = parse(f"(float16[n,424] x) => (float16[n,{columns}] y) {{ y = MatMul(x, w) }}", w=normal(rng, 424, columns, dtype=np.float16))
+    model = parse(
+        f"(float16[n,424] x) => (float16[n,{columns}] y) {{ y = MatMul(x, w) }}",
+        w=normal(rng, 424, columns, dtype=np.float16),
+    )
     assert_like_plain(model, {"x": normal(rng, rows, 424, dtype=np.float16)})
+
+
+@pytest.mark.parametrize(
+    "inner",
+    ["d = Div(p, root) t = Erf(d)", "c = Pow(p, three) m = Mul(c, small) s = Add(p, m) d = Mul(s, slope) t = Tanh(d)"],
+)
+def test_a_gelu_with_float16_constants_joins_its_product(inner):
+    rng = np.random.default_rng(0)
+    numbers = {"root": 2**0.5, "three": 3, "small": 0.044715, "slope": (2 / np.pi) ** 0.5, "one": 1, "half": 0.5}
+    body = f"p = MatMul(x, w) {inner} u = Add(t, one) v = Mul(p, u) y = Mul(v, half)"
+    constants = {name: np.float16(value) for name, value in numbers.items() if name in body}
+    model = parse(
+        f"(float16[5,8] x) => (float16[5,8] y) {{ {body} }}", w=normal(rng, 8, 8, dtype=np.float16), **constants
+    )
+    assert kernels(assert_like_plain(model, {"x": normal(rng, 5, 8, dtype=np.float16)})) == ["matmul"]
 
 
 def test_tf32_is_the_default_and_is_reported():
@@ -43,11 +69,20 @@ def test_tf32_is_the_default_and_is_reported():
 
 
 @pytest.mark.parametrize(
-    ("a", "b"), [((2, 3, 5, 7), (3, 7, 4)), ((7,), (2, 7, 3)), ((2, 5, 7), (7,)), ((4, 8, 16), (4, 16, 8)), ((2, 1, 4, 8), (3, 8, 4))]
+    ("a", "b"),
+    [
+        ((2, 3, 5, 7), (3, 7, 4)),
+        ((7,), (2, 7, 3)),
+        ((2, 5, 7), (7,)),
+        ((4, 8, 16), (4, 16, 8)),
+        ((2, 1, 4, 8), (3, 8, 4)),
+    ],
 )
 def test_batches_broadcast(a, b):
     rng = np.random.default_rng(1)
-    model = parse(f"(float{list(a)} a, float{list(b)} b) => (float[] y) {{ m = Neg(a) n = Neg(b) p = MatMul(m, n) y = Neg(p) }}")
+    model = parse(
+        f"(float{list(a)} a, float{list(b)} b) => (float[] y) {{ m = Neg(a) n = Neg(b) p = MatMul(m, n) y = Neg(p) }}"
+    )
     assert_like_plain(model, {"a": normal(rng, *a), "b": normal(rng, *b)})
 
 
@@ -68,7 +103,10 @@ def convolution(seed, kind, op, channels, outputs, groups, axes):
     text = f"""({kind}[{",".join("?" * (axes + 2))}] x) => ({kind}[] y) {{
         c = {op}<{attributes}>(x, w, b) s = Sigmoid(c) y = Mul(c, s) }}"""
     sides = (outputs, channels // groups) if op == "Conv" else (channels, outputs // groups)
-    weights = {"w": normal(rng, *sides, *kernel, dtype=TYPES[kind], scale=0.3), "b": normal(rng, outputs, dtype=TYPES[kind])}
+    weights = {
+        "w": normal(rng, *sides, *kernel, dtype=TYPES[kind], scale=0.3),
+        "b": normal(rng, outputs, dtype=TYPES[kind]),
+    }
     return parse(text, **weights), {"x": normal(rng, 2, channels, *rng.integers(5, 8, axes), dtype=TYPES[kind])}
 
 
@@ -147,7 +185,10 @@ def test_an_older_gpu_gets_kernels_that_it_can_run():
         assert opened.report()["gpu"]["precision"] == "fp32"
 
 
-@pytest.mark.parametrize(("kind", "bits", "block", "zeros"), [("float", 4, 32, None), ("float16", 4, 16, "packed"), ("float16", 8, 64, "float")])
+@pytest.mark.parametrize(
+    ("kind", "bits", "block", "zeros"),
+    [("float", 4, 32, None), ("float16", 4, 16, "packed"), ("float16", 8, 64, "float")],
+)
 def test_block_weights(kind, bits, block, zeros):
     rng = np.random.default_rng(bits)
     depth, columns, dtype = 600, 21, TYPES[kind]
@@ -165,7 +206,9 @@ def test_block_weights(kind, bits, block, zeros):
     assert_like_plain(model, *({"x": normal(rng, rows, depth, dtype=dtype)} for rows in (1, 3, 13)))
 
 
-@pytest.mark.parametrize(("kind", "depth"), [("float", 20), ("float16", 64), ("float16", 24), ("float16", 10), ("bfloat16", 32)])
+@pytest.mark.parametrize(
+    ("kind", "depth"), [("float", 20), ("float16", 64), ("float16", 24), ("float16", 10), ("bfloat16", 32)]
+)
 def test_attention_with_a_mask(kind, depth):
     text = f"""({kind}[n,s,2,{depth}] q, {kind}[n,t,2,{depth}] k, {kind}[n,t,2,{depth}] v, {kind}[n,1,1,t] mask) => ({kind}[] y) {{
         qt = Transpose<perm=[0,2,1,3]>(q) kt = Transpose<perm=[0,2,3,1]>(k) vt = Transpose<perm=[0,2,1,3]>(v)
@@ -173,7 +216,10 @@ def test_attention_with_a_mask(kind, depth):
     rng, dtype = np.random.default_rng(depth), TYPES[kind]
     feeds = []
     for queries, keys in ((70, 150), (1, 5)):
-        feed = {name: normal(rng, 2, length, 2, depth, dtype=dtype) for name, length in (("q", queries), ("k", keys), ("v", keys))}
+        feed = {
+            name: normal(rng, 2, length, 2, depth, dtype=dtype)
+            for name, length in (("q", queries), ("k", keys), ("v", keys))
+        }
         mask = normal(rng, 2, 1, 1, keys, dtype=dtype)
         mask[0, ..., : keys - 2] = -np.inf
         feeds.append(feed | {"mask": mask})
@@ -189,12 +235,18 @@ def decoder_step(kind, attributes, depth=16):
 
 
 @pytest.mark.parametrize("kind", ["float", "float16"])
-@pytest.mark.parametrize("attributes", ["do_rotary=1", "do_rotary=1, rotary_interleaved=1, local_window_size=9, softcap=2.0"])
+@pytest.mark.parametrize(
+    "attributes", ["do_rotary=1", "do_rotary=1, rotary_interleaved=1, local_window_size=9, softcap=2.0"]
+)
 def test_grouped_attention(kind, attributes):
     rng, dtype = np.random.default_rng(4), TYPES[kind]
     model = decoder_step(kind, attributes)
     opened, oracle = on_gpu(model), plain(model)
     for tokens, past, last, total in ((70, 0, [69, 40], 70), (1, 140, [140, 99], 141), (3, 150, [20, 7], 21)):
         feed = {name: normal(rng, 2, 2, past, 16, dtype=dtype) for name in "kv"}
-        feed |= {"x": normal(rng, 2, tokens, 128, dtype=dtype), "last": np.int32(last), "total": np.array(total, np.int32)}
+        feed |= {
+            "x": normal(rng, 2, tokens, 128, dtype=dtype),
+            "last": np.int32(last),
+            "total": np.array(total, np.int32),
+        }
         assert_same(opened.run(None, feed), oracle.run(None, feed), where=f"{tokens} after {past}")

@@ -112,7 +112,7 @@ std::string quantization(const Node& node, std::span<const std::string> x) {
   const std::string zero = node.input(2) != nullptr ? x[2] : "0";
   if (!quantizes) return format("({} - {}) * {}", x[0], zero, x[1]);
   need(node.input(0)->type.dtype == DType::Float32 && !node.operation.has("precision"), "it quantises only float32");
-  return format("fminf(fmaxf(rintf({0} / {1}) + {2}, lowest<{3}>()), highest<{3}>())", x[0], x[1], zero,
+  return format("cast<int>(clamp<float>(rintf({0} / {1}) + {2}, lowest<{3}>(), highest<{3}>()))", x[0], x[1], zero,
                 type_name(bytes));
 }
 

@@ -2,6 +2,7 @@
 #include <array>
 #include <unordered_map>
 
+#include "core/convert.h"
 #include "cuda/lowering/expressions.h"
 #include "cuda/lowering/recipe.h"
 #include "cuda/rewrites/editing.h"
@@ -58,6 +59,23 @@ Edge* add_marked_cast(Graph& graph, Node* position, Edge* edge, DType narrow, DT
   return cast;
 }
 
+/// Rounded to 16 bits, GELU's factors are too far off for its pattern to match. Null for any other edge.
+Edge* unrounded_factor(Graph& graph, const Edge* edge) {
+  if (!edge->constant() || edge->constant()->size() != 1) return nullptr;
+  for (const float exact : {1.41421356F, 0.70710678F, 0.79788456F, 0.044715F}) {
+    if (double_at(convert(Tensor::scalar(exact), edge->type.dtype)) == double_at(edge->constant()->tensor()))
+      return graph.add_constant(edge->name, Tensor::scalar(exact).reshaped(edge->constant()->shape()));
+  }
+  return nullptr;
+}
+
+/// Whether an Erf or a Tanh reads the node's result within the few steps that GELU takes.
+bool leads_to_gelu(const Node& node, int steps = 3) {
+  if (!is_one_of(node, {"Add", "Div", "Mul"}) || steps == 0 || node.output()->uses().size() != 1) return false;
+  const Node& reader = *node.output()->uses()[0].node;
+  return is_one_of(reader, {"Erf", "Tanh"}) || leads_to_gelu(reader, steps - 1);
+}
+
 void widen_one(Graph& graph) {
   std::unordered_map<const Edge*, Edge*> wide_forms;
   std::vector<Edge*> roundings;
@@ -69,6 +87,10 @@ void widen_one(Graph& graph) {
     for (size_t i = 0; i < node->inputs().size(); ++i) {
       Edge* input = node->input(i);
       if (!carries_data(*node, i) || !fused::is_half(input)) continue;
+      if (Edge* exact = leads_to_gelu(*node) ? unrounded_factor(graph, input) : nullptr) {
+        graph.set_input(node, i, exact);
+        continue;
+      }
       Edge*& wide = wide_forms[input];
       if (wide == nullptr) wide = add_marked_cast(graph, node, input, *dtype, DType::Float32);
       graph.set_input(node, i, wide);
