@@ -87,6 +87,7 @@ class Peer:
 
     def __init__(self, name: str, feed: Feed) -> None:
         import torch
+        import torch._inductor.config
 
         from bench.export import seeded_model
 
@@ -102,7 +103,8 @@ class Peer:
                 torch.from_numpy(feed["images"]).cuda().half().contiguous(memory_format=torch.channels_last),
             )
         self.output = self.model(*self.inputs).float().cpu().numpy()
-        self.compiled = torch.compile(self.model, options={"freezing": True})
+        torch._inductor.config.freezing = True
+        self.compiled = torch.compile(self.model)
         self.compiled(*self.inputs)
 
     def in_graph(self, model: Any) -> Run:
