@@ -14,7 +14,7 @@ using namespace diagnose::tuning;
 
 std::string trade_offs(const Outcome& outcome) {
   Table table("lllrrrrrrrrl", {"Precision", "Provider", "Level", "Threads", "Callers", "Batch", "ms", "Items/s", "MiB",
-                               "Error", "Gain", ""});
+                               "Error", "Gain", "Against the best before it"});
   for (const Trial& trial : outcome.trials) {
     const Figures figures = trial.figures.value_or(Figures());
     const auto measured = [&](std::string_view pattern, double number) {
@@ -33,7 +33,9 @@ std::string trade_offs(const Outcome& outcome) {
 std::string as_text(const Outcome& outcome) {
   std::vector<std::string> inputs;
   for (const auto& [name, value] : outcome.timed_inputs) inputs.push_back(format("'{}' {}", name, value));
-  std::vector<std::string> lines = {format("Timed for {:.0f} s with {}.", outcome.seconds, join(inputs, ", "))};
+  std::vector<std::string> lines = {format("Timed {}; the search {} after {:.1f} s.", join(inputs, ", "),
+                                           outcome.ran_out_of_time ? "ran out of time" : "had tried everything",
+                                           outcome.seconds)};
   if (outcome.error_samples > 0) lines.push_back(format("Errors are on {} held-out samples.", outcome.error_samples));
   for (const auto& [change, reason] : outcome.skipped) lines.push_back(format("Left out {}: {}.", change, reason));
   if (const std::optional<Gain>& gain = outcome.gain) {

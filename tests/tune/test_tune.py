@@ -57,6 +57,8 @@ def test_the_winner_keeps_the_error_budget_and_loads_everywhere(build_folder):
     assert (winner["precision"], winner["verdict"], found["error_samples"]) == ("int8-dynamic", "the winner", 2)
     assert 0 < winner["error"] <= 0.05
     assert 1.5 < found["gain"]["low"] <= found["gain"]["estimate"] <= found["gain"]["high"]
+    assert found["gain"]["estimate"] == winner["gain"] == found["trials"][0]["memory_bytes"] / winner["memory_bytes"]
+    assert not found["ran_out_of_time"]
     assert files() == ["model.onnx", "model.tuned.int8-dynamic.onnx", "model.tuned.toml", "samples.npy"]
 
     settings = tenspeed.Settings.from_path("model.tuned.toml")
@@ -183,6 +185,12 @@ def test_what_progress_raises_ends_the_work_and_leaves_no_file(after):
 def test_bad_arguments(arguments, message):
     with pytest.raises(InvalidArgument, match=message):
         tune(small(), **arguments)
+
+
+def test_a_model_that_refuses_the_made_up_inputs_names_them():
+    model = save("(float[n] x) => (float[2] y) { s = Constant<value_ints=[2]>()  y = Reshape(x, s) }")
+    with pytest.raises(InvalidArgument, match=r"the inputs were 'x' float32 \[\d+\], which --shape and --input change"):
+        tune(model)
 
 
 def test_the_command_prints_the_trade_offs_and_refuses_a_budget_without_samples(build_folder):

@@ -4,6 +4,7 @@
 #include <future>
 #include <utility>
 
+#include "core/check.h"
 #include "core/resident_memory.h"
 #include "core/stopwatch.h"
 
@@ -26,6 +27,13 @@ T median(const std::vector<Figures>& turns, T Figures::*field) {
 
 }  // namespace
 
+double cost_in(Goal goal, const Figures& figures) {
+  // Less than this is lost in the heap's own rounding.
+  constexpr int64_t kLeastBytes = 1 << 20;
+  if (goal == Goal::Memory) return static_cast<double>(std::max(figures.memory_bytes, kLeastBytes));
+  return goal == Goal::Latency ? figures.latency_seconds : 1 / figures.items_per_second;
+}
+
 Contender::Contender(std::function<Session()> load, Inputs inputs, int64_t items, int callers)
     : load_(std::move(load)), inputs_(std::move(inputs)), items_(items), callers_(callers) {
   reload();
@@ -36,10 +44,16 @@ void Contender::reload() {
   const int64_t bytes_before = resident_bytes();
   const Stopwatch watch;
   session_.emplace(load_());
-  time_runs(0);
+  run_first();
   load_seconds_ = watch.seconds();
   at_load_ = time_runs(0);
   at_load_.memory_bytes = std::max<int64_t>(resident_bytes() - bytes_before, 0);
+}
+
+void Contender::run_first() const try { time_runs(0); } catch (const Error& error) {
+  std::vector<std::string> inputs;
+  for (const auto& [name, value] : inputs_) inputs.push_back(format("'{}' {}", name, value));
+  fail(error.code(), "{}; the inputs were {}, which --shape and --input change", error.what(), join(inputs, ", "));
 }
 
 Figures Contender::time_runs(double seconds) const {
@@ -64,14 +78,8 @@ Figures Contender::time_runs(double seconds) const {
 }
 
 double Contender::take_turn(Goal goal, double seconds) {
-  // Less than this is lost in the heap's own rounding.
-  constexpr int64_t kLeastBytes = 1 << 20;
-  if (goal == Goal::Memory) {
-    reload();
-    return static_cast<double>(std::max(turns_.emplace_back(at_load_).memory_bytes, kLeastBytes));
-  }
-  const Figures& turn = turns_.emplace_back(time_runs(seconds));
-  return goal == Goal::Latency ? turn.latency_seconds : 1 / turn.items_per_second;
+  if (goal == Goal::Memory) reload();
+  return cost_in(goal, turns_.emplace_back(goal == Goal::Memory ? at_load_ : time_runs(seconds)));
 }
 
 Figures Contender::figures() const {

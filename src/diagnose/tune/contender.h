@@ -8,6 +8,9 @@
 
 namespace tenspeed::diagnose::tuning {
 
+/// Less is better.
+double cost_in(Goal goal, const Figures& figures);
+
 /// A loaded session, which takes turns at being measured.
 class Contender {
  public:
@@ -17,7 +20,7 @@ class Contender {
   const Session& session() const { return *session_; }
   double load_seconds() const { return load_seconds_; }
 
-  /// Runs for about that long, and at least once. Returns the cost in the goal, where less is better.
+  /// Runs for about that long, and at least once. Returns the cost in the goal.
   double take_turn(Goal goal, double seconds);
   /// The medians of its turns since `forget_turns`; before any, the figures of the warm-up.
   Figures figures() const;
@@ -25,6 +28,7 @@ class Contender {
 
  private:
   void reload();
+  void run_first() const;
   Figures time_runs(double seconds) const;
 
   std::function<Session()> load_;

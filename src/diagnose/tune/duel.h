@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <span>
 
@@ -16,8 +17,11 @@ struct Gain {
   int rounds = 0;
 
   bool is_beyond_noise() const { return low > kLeastReal; }
-  /// What another load can expect.
-  Gain widened() const { return {estimate, low / kLeastReal, high * kLeastReal, rounds}; }
+  /// What another load can expect. A few stalls sway the mean of the turns, so the ratio of their medians takes its
+  /// place.
+  Gain as_promise(double of_medians) const {
+    return {of_medians, std::min(low, of_medians) / kLeastReal, std::max(high, of_medians) * kLeastReal, rounds};
+  }
 };
 
 /// By Student's t on the logarithms. With fewer than three ratios, the interval is open.

@@ -44,6 +44,7 @@ std::string to_json(const Outcome& outcome) {
                {"winner", describe(outcome.trials[outcome.winner])},
                {"gain", outcome.gain ? describe(*outcome.gain) : Json()},
                {"seconds", outcome.seconds},
+               {"ran_out_of_time", outcome.ran_out_of_time},
                {"error_samples", outcome.error_samples},
                {"inputs", Json::object()},
                {"trials", Json::array()},

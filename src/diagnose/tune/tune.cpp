@@ -77,9 +77,12 @@ class Search {
     try_forms(kFormsEnd);
     descend();
     // Finding the nodes to keep in float can take all the time there is, so it comes last.
-    for (const auto& [gain, form] : std::exchange(too_lossy_, {})) forms_.push_back(mixed_form(forms_[form]));
+    for (const auto& [cost, form] : std::exchange(too_lossy_, {})) forms_.push_back(mixed_form(forms_[form]));
     descend();
     confirm();
+    for (Trial& trial : outcome_.trials) {
+      if (trial.figures) trial.gain = gain_of(*trial.figures);
+    }
     const std::optional<Gain>& gain = outcome_.gain;
     const std::string comment =
         gain ? format("{:.2f} times better in {} than the default.", gain->estimate, name_of(request_.goal))
@@ -109,7 +112,6 @@ class Search {
     take_turn(*default_.contender, "Measuring the default");
     Trial& trial = add_trial(default_);
     trial.figures = default_.contender->figures();
-    trial.gain = 1;
     trial.verdict = "the default";
     workload_.emplace(default_.contender->session(), outcome_.timed_inputs, choose_samples());
   }
@@ -210,10 +212,7 @@ class Search {
 
     Trial& trial = add_trial(challenger);
     trial.error = error;
-    if (is_timed) {
-      trial.figures = challenger.contender->figures();
-      trial.gain = *outcome_.trials[best_.trial].gain * gain.estimate;
-    }
+    if (is_timed) trial.figures = challenger.contender->figures();
     trial.verdict = is_right ? verdict_on(gain) : request_.max_error ? "over the error budget" : "changes the outputs";
     measured_changes_.insert(change);
     std::erase_if(outcome_.skipped, [&](const auto& skipped) { return skipped.first == change; });
@@ -221,8 +220,10 @@ class Search {
     if (is_right && is_new_form) ruled_out_.erase(choice.form);
     if (!gain.is_beyond_noise()) return;
     if (is_right) best_ = challenger;
-    if (!is_right && forms_[choice.form].can_be_mixed()) too_lossy_.emplace(*trial.gain, choice.form);
+    if (!is_right && forms_[choice.form].can_be_mixed())
+      too_lossy_.emplace(cost_in(request_.goal, *trial.figures), choice.form);
   } catch (const OutOfTime&) {
+    outcome_.ran_out_of_time = true;
     if (!measured_changes_.contains(change)) skip(change, "it does not fit in the time budget");
   } catch (const Error& error) {
     skip(change, error.what());
@@ -257,10 +258,15 @@ class Search {
     Trial& trial = outcome_.trials[best_.trial];
     outcome_.trials[default_.trial].figures = default_.contender->figures();
     trial.figures = best_.contender->figures();
-    trial.gain = gain.estimate;
-    trial.verdict = gain.is_beyond_noise() ? "the winner" : "not confirmed";
-    if (gain.is_beyond_noise()) outcome_.gain = gain.widened();
-    if (!gain.is_beyond_noise()) best_ = default_;
+    const Gain promise = gain.as_promise(gain_of(*trial.figures));
+    const bool is_confirmed = promise.low > 1;
+    trial.verdict = is_confirmed ? "the winner" : "not confirmed";
+    if (is_confirmed) outcome_.gain = promise;
+    if (!is_confirmed) best_ = default_;
+  }
+
+  double gain_of(const Figures& figures) const {
+    return cost_in(request_.goal, *outcome_.trials[default_.trial].figures) / cost_in(request_.goal, figures);
   }
 
   Gain race(const Holder& holder, const Holder& challenger, const std::string& task, const DuelRules& rules) {
@@ -338,8 +344,8 @@ class Search {
   Holder best_;
   std::set<Choice> tried_;
   std::set<std::string> measured_changes_;
-  std::set<size_t> ruled_out_;                               // forms
-  std::multimap<double, size_t, std::greater<>> too_lossy_;  // forms, by what they would gain
+  std::set<size_t> ruled_out_;               // forms
+  std::multimap<double, size_t> too_lossy_;  // forms, by their cost
   Outcome outcome_;
 };
 

@@ -46,7 +46,8 @@ struct Trial {
   int callers = 1;
   int64_t batch = 0;  ///< 0: as given
   double error = 0;
-  /// These two may be missing if the error ruled it out. The gain is in the goal, over the default.
+  /// These two may be missing if the error ruled it out. The gain is the ratio of its figure in the goal to the
+  /// default's.
   std::optional<Figures> figures;
   std::optional<double> gain;
   std::string verdict;
@@ -55,6 +56,7 @@ struct Trial {
 struct Outcome {
   Goal goal = Goal::Latency;
   double seconds = 0;
+  bool ran_out_of_time = false;
   Inputs timed_inputs;
   size_t error_samples = 0;   ///< the real ones that errors were measured on
   std::vector<Trial> trials;  ///< the default first
