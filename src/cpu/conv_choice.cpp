@@ -23,7 +23,7 @@ double cost_of(const Kernels& kernels, int64_t matrices, int64_t rows) {
 /// the expected size of the map.
 ConvAlgorithmPtr choose_winograd(const Kernels& kernels, const Kernels& products, const Filter& filter,
                                  const Shape& output, int64_t stride, int64_t dilation) {
-  if (std::min(filter.group_inputs, filter.outputs) < 16) return nullptr;
+  if (std::min(filter.group_inputs, filter.outputs) < 16 || products.multiplies_tiles) return nullptr;
   if (stride > 1 && !core_traits(kernels).gains_by_strided_winograd) return nullptr;
   // Transforming a point costs about as much as 20 multiply-adds, once for each input and each output channel.
   const double overhead =

@@ -17,6 +17,8 @@ struct CoreTraits {
 
 inline CoreTraits core_traits([[maybe_unused]] const Kernels& kernels) {
 #ifdef __x86_64__
+  // Its sums go through memory, and its factors come from L2 in any case.
+  if (kernels.multiplies_tiles) return {.most_depth = 2048};
   // Measured on Ice Lake. One core reads 12 GB/s, even from L3, and does best with a piece of weights that fits L1.
   if (kernels.lanes == 16 && !kernels.packs_pairs && __builtin_cpu_is("intel")) return {22, 128, false, false};
 #endif

@@ -43,8 +43,8 @@ void for_each_piece(const Kernels& kernels, const GemmBlock& block, const Visit&
     const int64_t tap = part_start(block.taps, 1, tap_parts, t);
     piece.taps = part_start(block.taps, 1, tap_parts, t + 1) - tap;
     for (int64_t d = 0; d < depth_parts; ++d) {
-      const int64_t first = part_start(block.depth, 16, depth_parts, d);
-      piece.depth = part_start(block.depth, 16, depth_parts, d + 1) - first;
+      const int64_t first = part_start(block.depth, depth_unit(kernels), depth_parts, d);
+      piece.depth = part_start(block.depth, depth_unit(kernels), depth_parts, d + 1) - first;
       if (block.a_rows != nullptr) {
         piece.a_rows = block.a_rows + tap;
         piece.a_offset = block.a_offset + first;

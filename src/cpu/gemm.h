@@ -7,9 +7,12 @@
 
 namespace tenspeed::cpu {
 
+/// With pairs, a depth is padded to a multiple of this.
+inline int64_t depth_unit(const Kernels& kernels) { return (kernels.multiplies_tiles ? 4 : 2) * kPackedRun; }
+
 /// The floats that a run of factors takes when packed.
 inline int64_t packed_depth(const Kernels& kernels, int64_t depth) {
-  return kernels.packs_pairs ? round_up(depth, 2 * kPackedRun) / 2 : depth;
+  return kernels.packs_pairs ? round_up(depth, depth_unit(kernels)) / 2 : depth;
 }
 
 /// The floats that a matrix takes when packed.

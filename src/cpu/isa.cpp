@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "core/amx.h"
 #include "core/arm_features.h"
 #include "core/check.h"
 #include "cpu/kernels/arm/extensions.h"
@@ -49,7 +50,19 @@ const Extended& with_i8mm() {
   return tables;
 }
 #else
-constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512"};
+constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512", "amx"};
+#endif
+
+#ifdef __x86_64__
+/// For float32 it is AVX-512 under another name.
+const Kernels& with_amx() {
+  static const Kernels table = [] {
+    Kernels renamed = avx512::kKernels;
+    renamed.name = "amx";
+    return renamed;
+  }();
+  return table;
+}
 #endif
 
 }  // namespace
@@ -64,6 +77,8 @@ std::vector<const Kernels*> supported_kernels() {
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw")) {
     tables.push_back(&avx512::kKernels);
+    if (__builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vbmi") && may_use_amx())
+      tables.push_back(&with_amx());
   }
 #elif defined(__aarch64__)
   if (!arm_features().dotprod) return tables;
@@ -86,6 +101,15 @@ const Kernels& select_kernels(std::string_view limit) {
 
 const Kernels* with_bf16_products([[maybe_unused]] const Kernels& kernels) {
 #ifdef __x86_64__
+  if (&kernels == &with_amx()) {
+    static const Kernels table = [] {
+      Kernels changed = with_pairs(with_amx(), avx512::kBf16Tiles);
+      changed.multiplies_tiles = true;
+      changed.tile_rows = 32;
+      return changed;
+    }();
+    return &table;
+  }
   if (&kernels == &avx512::kKernels && __builtin_cpu_supports("avx512bf16")) {
     static const Kernels table = with_pairs(kernels, avx512::kBf16Products);
     return &table;
@@ -111,6 +135,15 @@ const Kernels* with_fp16_products([[maybe_unused]] const Kernels& kernels) {
 
 const QuantizedKernels& quantized_kernels([[maybe_unused]] const Kernels& kernels) {
 #ifdef __x86_64__
+  if (&kernels == &with_amx()) {
+    static const QuantizedKernels table = [] {
+      QuantizedKernels changed = avx512::kQuantizedKernels;
+      changed.multiplies_tiles = true;
+      changed.sum_products = avx512::sum_products_on_tiles;
+      return changed;
+    }();
+    return table;
+  }
   if (kernels.lanes == avx512::kKernels.lanes && __builtin_cpu_supports("avx512vnni")) {
     static const QuantizedKernels table = [] {
       QuantizedKernels changed = avx512::kQuantizedKernels;

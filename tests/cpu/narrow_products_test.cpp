@@ -24,8 +24,13 @@ class NarrowProducts : public ::testing::TestWithParam<Precision> {
     if (GetParam().table(*kernels_under_test().back()) == nullptr) GTEST_SKIP() << "the CPU has no such products";
   }
 
-  static SessionOptions options(int threads) {
-    return {.threads = threads, .config = {{"tenspeed.precision", GetParam().name}}};
+  /// The instruction sets that have such products take turns.
+  static SessionOptions options(int threads, int turn = 0) {
+    std::vector<const cpu::Kernels*> tables = kernels_under_test();
+    std::erase_if(tables, [](const cpu::Kernels* table) { return GetParam().table(*table) == nullptr; });
+    return {.threads = threads,
+            .config = {{"tenspeed.precision", GetParam().name},
+                       {"tenspeed.isa", tables[(tables.size() - 1 + turn) % tables.size()]->name}}};
   }
 
   /// Expects of each seeded model what the plain kernels make of factors that are rounded beforehand.
@@ -42,7 +47,7 @@ class NarrowProducts : public ::testing::TestWithParam<Precision> {
         return rounded.op("Cast", {narrow}, {{"to", static_cast<int64_t>(DType::Float32)}});
       }));
       SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + model.text());
-      const Session session = model.open(options(1));
+      const Session session = model.open(options(1, seed));
       EXPECT_EQ(session.report().precision, precision.name);
       bool is_used = false;
       RunOptions watching;
@@ -50,7 +55,7 @@ class NarrowProducts : public ::testing::TestWithParam<Precision> {
       const Value actual = session.run(model.feed(), {}, &watching)[0];
       ASSERT_LE(distance(actual, rounded.open(plain_options()).run(rounded.feed())[0]), precision.tolerance);
       EXPECT_TRUE(is_used);
-      ASSERT_TRUE(same_bits(model.open(options(0)).run(model.feed())[0], actual));
+      ASSERT_TRUE(same_bits(model.open(options(0, seed)).run(model.feed())[0], actual));
     }
   }
 };
@@ -67,18 +72,18 @@ TEST_P(NarrowProducts, LongSumsAreExactBeyondTheRangeOfFloat16) {
 }
 
 TEST_P(NarrowProducts, ProductsRoundTheirFactors) {
-  expect_like_rounded("gemm", 24, [](ModelBuilder& m, const auto& factor) {
-    const int64_t depth = m.one_of({24, 33, 64, 791});
+  expect_like_rounded("gemm", 48, [](ModelBuilder& m, const auto& factor) {
+    const int64_t depth = m.one_of({24, 33, 64, 791, 2100});
     const int64_t columns = m.one_of({1, 17, 64, 100, 270});
     const bool transposed = m.coin();
-    Edge* x = factor(strided_input(m, {m.between(1, depth * columns > 10000 ? 13 : 160), depth}));
+    Edge* x = factor(strided_input(m, {m.between(1, depth * columns > 10000 ? 37 : 160), depth}));
     Edge* weights = factor(m.constant(transposed ? Shape{columns, depth} : Shape{depth, columns}, 0.05F));
     return any_activation(m, m.op("Gemm", {x, weights, m.constant({columns})}, {{"transB", int64_t{transposed}}}));
   });
 }
 
 TEST_P(NarrowProducts, ConvolutionsRoundTheirFactors) {
-  expect_like_rounded("conv", 16, [](ModelBuilder& m, const auto& factor) {
+  expect_like_rounded("conv", 32, [](ModelBuilder& m, const auto& factor) {
     const int64_t inputs = m.one_of({24, 41, 150, 790});
     const int64_t side = m.between(1, inputs > 200 ? 2 : 3);
     const int64_t stride = side == 1 ? m.between(1, 2) : 2;

@@ -167,6 +167,8 @@ struct Kernels {
   /// Then `gemm` takes only packed rows, and its depth counts pairs.
   bool packs_pairs = false;
   bool are_pairs_float16 = false;  ///< and not bfloat16
+  /// Whether those products are on AMX, whose runs are twice as long.
+  bool multiplies_tiles = false;
 
   /// `source` may be misaligned. Each panel of the target gets `depth` rows.
   void (*pack)(const void* source, int64_t depth_stride, int64_t column_stride, int64_t depth, int64_t columns,
@@ -229,7 +231,7 @@ struct PairProducts {
 // clang-format off
 namespace baseline { extern const Kernels kKernels; }
 namespace avx2 { extern const Kernels kKernels; }
-namespace avx512 { extern const Kernels kKernels; extern const PairProducts kBf16Products; }
+namespace avx512 { extern const Kernels kKernels; extern const PairProducts kBf16Products, kBf16Tiles; }
 // clang-format on
 
 }  // namespace tenspeed::cpu

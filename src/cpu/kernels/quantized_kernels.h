@@ -97,6 +97,8 @@ struct QuantizedKernels {
   /// What `sum_products` takes from each byte of `a` before it multiplies. The offsets must make up for it.
   int32_t input_shift = 0;
   int64_t span_tile_rows;
+  /// Whether `sum_products` is on AMX, which takes 16 rows at a time.
+  bool multiplies_tiles = false;
 
   void (*sum_products)(const IntegerBlock& block);
   void (*widen)(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns);
@@ -136,7 +138,7 @@ struct QuantizedKernels {
 // clang-format off
 namespace baseline { extern const QuantizedKernels kQuantizedKernels; }
 namespace avx2 { extern const QuantizedKernels kQuantizedKernels; }
-namespace avx512 { extern const QuantizedKernels kQuantizedKernels; }
+namespace avx512 { extern const QuantizedKernels kQuantizedKernels; void sum_products_on_tiles(const IntegerBlock&); }
 // clang-format on
 
 }  // namespace tenspeed::cpu

@@ -8,11 +8,10 @@ namespace tenspeed::cpu {
 namespace {
 
 // A piece of results is finished while it is in the L1 cache.
-constexpr int64_t kPieceRows = 24;
 constexpr int64_t kPieceColumns = 64;
 // Weights up to this size stay in the L2 cache, so that a few rows at a time can go over them all.
 constexpr int64_t kMostResidentBytes = 512 << 10;
-constexpr int64_t kFewRows = 48;
+constexpr int64_t kFewPieces = 2;
 // Larger weights stream past as many rows as that cache has room for.
 constexpr int64_t kRowBlockBytes = 400 << 10;
 constexpr int64_t kTasksPerThread = 4;
@@ -43,13 +42,14 @@ class IntegerGemm::Run {
         kernels_(gemm.kernels_),
         packing_(gemm.packing_),
         shapes_(shapes),
-        rows_{shapes.rows, kernels_.floats->tile_rows, 1},
+        piece_rows_(kernels_.multiplies_tiles ? 32 : 24),
+        rows_{shapes.rows, kernels_.multiplies_tiles ? 16 : kernels_.floats->tile_rows, 1},
         columns_{packing_.columns(), kPieceColumns, 1},
         byte_pitch_(pitch_for(packing_.padded_depth())),
         wide_pitch_(kernels_.word_factors == 2 ? pitch_for(2 * packing_.padded_depth()) : 0) {
     const auto results = static_cast<double>(gemm.groups_ * shapes.batches * packing_.columns());
     threads_ = threads_for(
-        results * static_cast<double>(std::max(shapes.rows, kPieceRows)) *
+        results * static_cast<double>(std::max(shapes.rows, piece_rows_)) *
             (static_cast<double>(packing_.depth()) / static_cast<double>(kernels_.word_factors) + kCostOfElement),
         threads);
     cut_into_tasks();
@@ -60,7 +60,7 @@ class IntegerGemm::Run {
     bytes_ = workspace_.add<uint8_t>(copies_ ? checked_multiply(most_rows, byte_pitch_) : 0, threads_);
     wide_ = workspace_.add<uint8_t>(checked_multiply(most_rows, wide_pitch_), threads_);
     row_sums_ = workspace_.add<int32_t>(most_rows, threads_);
-    piece_ = workspace_.add<float>(kPieceRows * kPieceColumns, threads_);
+    piece_ = workspace_.add<float>(piece_rows_ * kPieceColumns, threads_);
     held_ = workspace_.add<Held>(1, threads_);
     packed_now_ = workspace_.add<int8_t>(gemm.packed_ ? 0 : packing_.bytes(), threads_);
     const int64_t room = gemm.fixed_ ? 0 : packing_.padded_columns();
@@ -117,7 +117,8 @@ class IntegerGemm::Run {
   void cut_into_tasks() {
     const bool is_resident = packing_.bytes() <= kMostResidentBytes;
     const int64_t fitting = kRowBlockBytes / std::max(byte_pitch_, wide_pitch_);
-    rows_.parts = ceil_div(rows_.size, is_resident ? kFewRows : std::max(fitting, kFewRows));
+    const int64_t few = kFewPieces * piece_rows_;
+    rows_.parts = ceil_div(rows_.size, is_resident ? few : std::max(fitting, few));
     if (threads_ == 1) return;
     const int64_t products = gemm_.groups_ * shapes_.batches;
     const int64_t wanted = ceil_div(kTasksPerThread * threads_, products);
@@ -175,7 +176,7 @@ class IntegerGemm::Run {
                               std::min(kPieceColumns, round_up(packing_.columns(), kernels_.floats->lanes))};
     const int32_t* row_sums = row_sums_.in(task.frame.workspace, task.thread);
     const int64_t depth = packing_.padded_depth();
-    const Cut pieces{task.rows, rows_.unit, ceil_div(task.rows, kPieceRows)};
+    const Cut pieces{task.rows, rows_.unit, ceil_div(task.rows, piece_rows_)};
     const int64_t ahead = kPieceColumns * depth / pieces.parts;
     for (int64_t column = first_column; column < end_column; column += kPieceColumns) {
       const int64_t columns = std::min(kPieceColumns, end_column - column);
@@ -204,6 +205,7 @@ class IntegerGemm::Run {
   const QuantizedKernels& kernels_;
   const IntegerPacking& packing_;
   Shapes shapes_;
+  int64_t piece_rows_;
   Cut rows_;
   Cut columns_;
   int64_t byte_pitch_;
