@@ -205,7 +205,8 @@ def main() -> int:
     for case in cases:
         model_path(CASES[case][0], arguments.models)
     print(
-        "| Case | Provider / graph, ms | Engine / compiled graph, ms | Error: provider / engine / PyTorch | Build / cached start, s | Missed |"
+        "| Case | Provider / graph, ms | Engine / compiled graph, ms | Error: provider / engine / PyTorch "
+        "| Build / cached start, s | Missed |"
     )
     print("|---|---|---|---|---|---|", flush=True)
     results = []

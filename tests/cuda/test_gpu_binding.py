@@ -137,7 +137,8 @@ def test_host_tensors_go_through_pinned_memory_and_graphs_can_be_turned_off(driv
 @emulated_only
 def test_shape_arithmetic_causes_no_copy(driver):
     text = """(float[n,8] x) => (float[] y) {
-        s = Shape(x) n = Gather(s, zero) f = Cast<to=1>(n) m = Mul(x, f) t = Concat<axis=0>(eight, n) y = Reshape(m, t) }"""
+        s = Shape(x) n = Gather(s, zero) f = Cast<to=1>(n) m = Mul(x, f)
+        t = Concat<axis=0>(eight, n) y = Reshape(m, t) }"""
     model = parse(text, zero=np.int64([0]), eight=np.int64([8]))
     opened = on_gpu(model)
     assert opened.report()["copies"] == []
@@ -208,7 +209,8 @@ def test_threads_share_a_session():
 
 def test_what_the_gpu_lacks_runs_on_the_cpu_and_is_reported():
     text = """(float[3,3] x, bool go) => (float[] y) { a = Tanh(x) d = Det(a) m = Mul(a, d)
-        y = If(go) <then_branch = yes () => (float[] t) { t = Softmax(m) }, else_branch = no () => (float[] e) { e = Neg(m) }> }"""
+        y = If(go) <then_branch = yes () => (float[] t) { t = Softmax(m) },
+                    else_branch = no () => (float[] e) { e = Neg(m) }> }"""
     model, x = parse(text), normal(RNG, 3, 3)
     opened = on_gpu(model, strict=False)
     for go in (True, False, True):

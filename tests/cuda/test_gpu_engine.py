@@ -71,7 +71,8 @@ def test_fp16_is_honoured_with_sums_norms_and_masks_in_fp32():
 def test_sibling_convolutions_merge_and_concat_inputs_are_written_in_place():
     text = """(float16[1,8,5,5] x) => (float16[] y) {
         a = Conv(x, w0, b) r = Relu(a) c = Conv(x, w1, b) s = Relu(c)
-        d = Conv<pads=[1,1,1,1]>(r, w2) e = Conv<pads=[1,1,1,1]>(s, w2) j = Concat<axis=1>(d, e) y = GlobalMaxPool(j) }"""
+        d = Conv<pads=[1,1,1,1]>(r, w2) e = Conv<pads=[1,1,1,1]>(s, w2)
+        j = Concat<axis=1>(d, e) y = GlobalMaxPool(j) }"""
     shapes = {"w0": (8, 8, 1, 1), "w1": (8, 8, 1, 1), "w2": (8, 8, 3, 3), "b": (8,)}
     model = parse(text, **{name: normal(RNG, *shape, dtype=np.float16, scale=0.3) for name, shape in shapes.items()})
     opened = assert_like_plain(model, {"x": normal(RNG, 1, 8, 5, 5, dtype=np.float16)}, provider=ENGINE)

@@ -24,7 +24,9 @@ def model_of(body, inputs, outputs="float y", **initializers):
 def images(dtype=np.float32, rank=4, least=1):
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
-        yield {"x": normal(rng, rng.integers(1, 3), (1, 3, 8, 20)[seed], *rng.integers(least, 12, rank - 2), dtype=dtype)}
+        yield {
+            "x": normal(rng, rng.integers(1, 3), (1, 3, 8, 20)[seed], *rng.integers(least, 12, rank - 2), dtype=dtype)
+        }
 
 
 UNARY = "Abs Acos Asinh Atan Ceil Celu Cos Elu Erf Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Sigmoid Sign Sin Softplus Softsign Sqrt Tanh ThresholdedRelu"  # noqa: E501
@@ -44,9 +46,17 @@ def test_functions_of_one_element_with_nan_and_infinity():
 
 @pytest.mark.parametrize("kind", TYPES)
 def test_arithmetic_broadcasts_and_follows_views(kind):
-    body = "t = Transpose<perm=[2,0,1]>(a) s = Slice(b, first, last, axis, step) p = Mul(t, s) q = Sub(p, c) y = Max(q, t)"
+    body = (
+        "t = Transpose<perm=[2,0,1]>(a) s = Slice(b, first, last, axis, step) p = Mul(t, s) q = Sub(p, c) y = Max(q, t)"
+    )
     model = model_of(
-        body, {"a": (kind, 3), "b": (kind, 2), "c": (kind, 3)}, f"{kind} y", first=ints(-1), last=ints(-99), axis=ints(1), step=ints(-1)
+        body,
+        {"a": (kind, 3), "b": (kind, 2), "c": (kind, 3)},
+        f"{kind} y",
+        first=ints(-1),
+        last=ints(-99),
+        axis=ints(1),
+        step=ints(-1),
     )
     feeds = []
     for seed in SEEDS:
@@ -58,7 +68,8 @@ def test_arithmetic_broadcasts_and_follows_views(kind):
 
 
 def test_integers_wrap_truncate_and_cast_as_defined():
-    body = """i = Cast<to=6>(x) q = Div(i, d) m = Mod(i, d) f = Mod<fmod=1>(i, d) p = Mul(i, i) s = Add(q, m) t = Sub(f, p)
+    body = """i = Cast<to=6>(x) q = Div(i, d) m = Mod(i, d) f = Mod<fmod=1>(i, d)
+        p = Mul(i, i) s = Add(q, m) t = Sub(f, p)
               y = Add(s, t) z = Cast<to=2>(x)"""
     model = model_of(body, {"x": ("float", 1), "d": ("int32", 1)}, "int32 y, uint8 z")
     x = np.float32([-0.2, 7.9, -7.9, 3e9, -3e9, np.nan, 300, -1, 70000])
@@ -78,7 +89,8 @@ MOVES = {
     "blocks": 't = Tile(x, four) d = DepthToSpace<blocksize=2, mode="CRD">(t) y = SpaceToDepth<blocksize=2>(d)',
     "triangle": "y = Trilu<upper=0>(x, one)",
     "gather": "y = Gather<axis=2>(x, indices)",
-    "elements": "i = ArgMax<axis=3>(x) g = GatherElements<axis=3>(x, i) n = Neg(g) y = ScatterElements<axis=3>(x, i, n)",
+    "elements": """i = ArgMax<axis=3>(x) g = GatherElements<axis=3>(x, i) n = Neg(g)
+        y = ScatterElements<axis=3>(x, i, n)""",
     "tuples": "g = GatherND(x, tuples) n = Neg(g) y = ScatterND(x, tuples, n)",
     "running_sum": "y = CumSum<reverse=1, exclusive=1>(x, two)",
     "top_k": "v, i = TopK<axis=2>(x, k) f = Cast<to=1>(i) y = Concat<axis=0>(v, f)",
@@ -88,7 +100,7 @@ MOVES = {
     "sums": "a = ReduceSum(x, axes) b = ReduceMax(x, axes) c = ReduceLogSumExp(x, axes) y = Concat<axis=0>(a, b, c)",
     "mean": "y = ReduceMean<keepdims=0>(x)",
     "max_pool": "y = MaxPool<kernel_shape=[3,2], strides=[2,1], pads=[1,0,1,1], dilations=[1,2], ceil_mode=1>(x)",
-    "average": "y = AveragePool<kernel_shape=[3,3], strides=[2,2], pads=[1,1,1,1], ceil_mode=1, count_include_pad=1>(x)",
+    "average": "y = AveragePool<kernel_shape=[3,3],strides=[2,2],pads=[1,1,1,1],ceil_mode=1,count_include_pad=1>(x)",
     "global": "p = MaxPool<kernel_shape=[1,1]>(x) y = GlobalAveragePool(p)",
     "instance_norm": "g = ReduceMax<keepdims=0>(x, others) y = InstanceNormalization(x, g, g)",
     "batch_norm": "g = ReduceL2<keepdims=0>(x, others) y = BatchNormalization(x, g, g, g, g)",
@@ -124,8 +136,11 @@ def test_operators_on_float16_images(name):
 
 @pytest.mark.parametrize("level", [Level.ORT_DISABLE_ALL, Level.ORT_ENABLE_ALL])
 def test_empty_tensors(level):
-    body = "a = Relu(x) c = Concat<axis=0>(a, w) s = ReduceSum(x, axis) p = MatMul(x, square) t = Transpose(p) m = MatMul(t, x) r = Add(c, s) y = MatMul(r, m)"
-    model = model_of(body, {"x": ("float", 2)}, w=np.ones((2, 4), np.float32), axis=ints(0), square=np.eye(4, dtype=np.float32))
+    body = """a = Relu(x) c = Concat<axis=0>(a, w) s = ReduceSum(x, axis) p = MatMul(x, square)
+        t = Transpose(p) m = MatMul(t, x) r = Add(c, s) y = MatMul(r, m)"""
+    model = model_of(
+        body, {"x": ("float", 2)}, w=np.ones((2, 4), np.float32), axis=ints(0), square=np.eye(4, dtype=np.float32)
+    )
     assert_like_plain(model, {"x": np.zeros((0, 4), np.float32)}, {"x": np.ones((1, 4), np.float32)}, level=level)
 
 
@@ -134,21 +149,27 @@ def test_empty_tensors(level):
 def test_layer_norm(kind, width):
     rng = np.random.default_rng(width)
     scale, bias, x = (normal(rng, *shape, width, dtype=TYPES[kind]) for shape in ((), (), (3, 7)))
-    assert_like_plain(model_of("y = LayerNormalization(x, s, b)", {"x": (kind, 3)}, f"{kind} y", s=scale, b=bias), {"x": x})
+    assert_like_plain(
+        model_of("y = LayerNormalization(x, s, b)", {"x": (kind, 3)}, f"{kind} y", s=scale, b=bias), {"x": x}
+    )
 
 
 def test_norms_keep_their_digits():
     model = model_of("y = LayerNormalization(x, s)", {"x": ("float", 1)}, s=np.ones(4, np.float32))
     (y,) = on_gpu(model).run(None, {"x": np.float32([40000, 40001, 40002, 40003])})
     np.testing.assert_allclose(y, [-1.34164, -0.44721, 0.44721, 1.34164], atol=1e-4)
-    model = model_of("y = SimplifiedLayerNormalization(x, s)", {"x": ("float16", 1)}, "float16 y", s=np.ones(768, np.float16))
+    model = model_of(
+        "y = SimplifiedLayerNormalization(x, s)", {"x": ("float16", 1)}, "float16 y", s=np.ones(768, np.float16)
+    )
     assert (on_gpu(model).run(None, {"x": np.full(768, 20000, np.float16)})[0] == 1).all()
 
 
 @pytest.mark.parametrize("interleaved", [0, 1])
 def test_rotary_embedding(interleaved):
     rng = np.random.default_rng(0)
-    body = f"y = com.microsoft.RotaryEmbedding<interleaved={interleaved}, num_heads=3, rotary_embedding_dim=6>(x, p, c, s)"
+    body = (
+        f"y = com.microsoft.RotaryEmbedding<interleaved={interleaved}, num_heads=3, rotary_embedding_dim=6>(x, p, c, s)"
+    )
     model = model_of(body, {"x": ("float", 3), "p": ("int64", 2)}, c=normal(rng, 9, 3), s=normal(rng, 9, 3))
     x = normal(rng, 2, 5, 24)
     assert_like_plain(model, {"x": x, "p": rng.integers(0, 9, (2, 5))}, {"x": x, "p": ints([3])})
@@ -156,8 +177,16 @@ def test_rotary_embedding(interleaved):
 
 @pytest.mark.parametrize("centred", [0, 1])
 def test_non_max_suppression_and_non_zero(centred):
-    body = f"y = NonMaxSuppression<center_point_box={centred}>(b, s, most, iou, least) g = Greater(s, least) z = NonZero(g)"
-    model = model_of(body, {"b": ("float", 3), "s": ("float", 3)}, "int64 y, int64 z", most=ints(20), iou=np.float32([0.3]), least=np.float32([0.6]))
+    body = f"""y = NonMaxSuppression<center_point_box={centred}>(b, s, most, iou, least)
+        g = Greater(s, least) z = NonZero(g)"""
+    model = model_of(
+        body,
+        {"b": ("float", 3), "s": ("float", 3)},
+        "int64 y, int64 z",
+        most=ints(20),
+        iou=np.float32([0.3]),
+        least=np.float32([0.6]),
+    )
     rng = np.random.default_rng(centred)
     # Scores that tie, more boxes than threads, and none at all.
     feeds = [

@@ -201,7 +201,8 @@ def test_block_weights(kind, bits, block, zeros):
     if zeros:
         packed = rng.integers(0, 256, columns * -(-blocks * bits // 8), np.uint8)
         weights["z"] = packed if zeros == "packed" else normal(rng, columns * blocks, dtype=dtype, scale=50)
-    node = f"com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block}>(x, w, s, {'z' if zeros else ''}, , b)"
+    node = f"""com.microsoft.MatMulNBits<K={depth}, N={columns}, bits={bits}, block_size={block}>
+        (x, w, s, {"z" if zeros else ""}, , b)"""
     model = parse(f"({kind}[n,{depth}] x) => ({kind}[n,{columns}] y) {{ y = {node} }}", **weights)
     assert_like_plain(model, *({"x": normal(rng, rows, depth, dtype=dtype)} for rows in (1, 3, 13)))
 
@@ -210,9 +211,11 @@ def test_block_weights(kind, bits, block, zeros):
     ("kind", "depth"), [("float", 20), ("float16", 64), ("float16", 24), ("float16", 10), ("bfloat16", 32)]
 )
 def test_attention_with_a_mask(kind, depth):
-    text = f"""({kind}[n,s,2,{depth}] q, {kind}[n,t,2,{depth}] k, {kind}[n,t,2,{depth}] v, {kind}[n,1,1,t] mask) => ({kind}[] y) {{
+    text = f"""({kind}[n,s,2,{depth}] q, {kind}[n,t,2,{depth}] k, {kind}[n,t,2,{depth}] v, {kind}[n,1,1,t] mask)
+        => ({kind}[] y) {{
         qt = Transpose<perm=[0,2,1,3]>(q) kt = Transpose<perm=[0,2,3,1]>(k) vt = Transpose<perm=[0,2,1,3]>(v)
-        p = MatMul(qt, kt) c = Mul(p, scale) m = Add(c, mask) w = Softmax(m) o = MatMul(w, vt) y = Transpose<perm=[0,2,1,3]>(o) }}"""
+        p = MatMul(qt, kt) c = Mul(p, scale) m = Add(c, mask) w = Softmax(m)
+        o = MatMul(w, vt) y = Transpose<perm=[0,2,1,3]>(o) }}"""
     rng, dtype = np.random.default_rng(depth), TYPES[kind]
     feeds = []
     for queries, keys in ((70, 150), (1, 5)):
@@ -229,8 +232,10 @@ def test_attention_with_a_mask(kind, depth):
 def decoder_step(kind, attributes, depth=16):
     cache = f"{kind}[n,2,?,{depth}]"
     angles = np.arange(200)[:, None] / 100 ** np.linspace(0, 1, depth // 2)
-    text = f"""({kind}[n,s,{8 * depth}] x, {cache} k, {cache} v, int32[n] last, int32 total) => ({kind}[] y, {cache} k2, {cache} v2) {{
-        y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, {attributes}>(x, , , k, v, last, total, cos, sin) }}"""
+    text = f"""({kind}[n,s,{8 * depth}] x, {cache} k, {cache} v, int32[n] last, int32 total)
+        => ({kind}[] y, {cache} k2, {cache} v2) {{
+        y, k2, v2 = com.microsoft.GroupQueryAttention<num_heads=4, kv_num_heads=2, {attributes}>
+            (x, , , k, v, last, total, cos, sin) }}"""
     return parse(text, cos=np.cos(angles).astype(TYPES[kind]), sin=np.sin(angles).astype(TYPES[kind]))
 
 

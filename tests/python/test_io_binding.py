@@ -161,7 +161,7 @@ def test_bad_bindings_are_named_and_leave_the_session_usable():
         with pytest.raises(RuntimeError, match=message):
             model.run_with_iobinding(binding)
         assert not target.any()
-    with pytest.raises(RuntimeError, match="the device 'cuda' cannot be used: .*TENSPEED_UNTESTED_GPU"):
+    with pytest.raises(RuntimeError, match=r"the device 'cuda' cannot be used: .*TENSPEED_UNTESTED_GPU"):
         binding.bind_output("y", "cuda")
     with pytest.raises(Exception, match=r"expected the address of float32 \[2,3\], got 0"):
         binding.bind_input("x", "cpu", 0, np.float32, (2, 3), 0)
