@@ -11,8 +11,10 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # Three layers implement the public headers, and the linker takes what they need from the others.
-add_library(tenspeed_library SHARED $<TARGET_OBJECTS:tenspeed_core> $<TARGET_OBJECTS:tenspeed_session>
-                                    $<TARGET_OBJECTS:tenspeed_stage>)
+add_library(tenspeed_library SHARED $<TARGET_OBJECTS:tenspeed_core> $<TARGET_OBJECTS:tenspeed_session>)
+if(NOT TENSPEED_REDUCE_TO)
+  target_sources(tenspeed_library PRIVATE $<TARGET_OBJECTS:tenspeed_stage>)
+endif()
 add_library(tenspeed::tenspeed ALIAS tenspeed_library)
 target_link_libraries(tenspeed_library PRIVATE tenspeed_session)
 target_compile_features(tenspeed_library INTERFACE cxx_std_20)

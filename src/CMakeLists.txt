@@ -24,6 +24,10 @@ tenspeed_layer(cache USES formats runtime PRIVATE deps::xxhash)
 tenspeed_layer(cpu USES runtime EXCLUDE "/src/cpu/kernels/")
 tenspeed_kernels_for_this_architecture(tenspeed_cpu)
 
+if(TENSPEED_REDUCE_TO)
+  include(${PROJECT_SOURCE_DIR}/cmake/reduced.cmake)
+endif()
+
 tenspeed_layer(session USES cache cpu formats passes PRIVATE deps::json)
 tenspeed_build_id(tenspeed_session core graph ops formats passes runtime cache cpu)
 set_source_files_properties(session/version.cpp PROPERTIES COMPILE_DEFINITIONS TENSPEED_VERSION="${PROJECT_VERSION}")

@@ -11,6 +11,9 @@ pytest.register_assert_rewrite("support")
 import support  # noqa: E402
 import tenspeed  # noqa: E402
 
+# `make test-arm` and `make test-web` name these, once they have made the builds that they need.
+collect_ignore = ["arm", "web"]
+
 
 @pytest.fixture
 def run_at_every_level():

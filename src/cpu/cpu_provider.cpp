@@ -22,12 +22,17 @@ constexpr KernelPtr (*kLowerings[])(const Node&, const Lowering&) = {
 
 constexpr std::string_view kPrecisionNames[] = {"fp32", "bf16", "fp16"};
 
-#ifdef __aarch64__
-constexpr std::string_view kBf16Needs = "bfloat16 products need the i8mm kernels and a CPU with FEAT_BF16";
-#else
-constexpr std::string_view kBf16Needs = "bfloat16 products need the avx512 kernels and a CPU with AVX512_BF16";
+std::string_view needs_of([[maybe_unused]] Precision precision) {
+#ifdef TENSPEED_WITHOUT_PAIRS
+  return "16-bit products need a build with TENSPEED_WITH_16_BIT_PRODUCTS=ON";
 #endif
-constexpr std::string_view kFp16Needs = "float16 products need the dotprod kernels and an Arm64 CPU with FEAT_FP16";
+  if (precision == Precision::Fp16) return "float16 products need the dotprod kernels and an Arm64 CPU with FEAT_FP16";
+#ifdef __aarch64__
+  return "bfloat16 products need the i8mm kernels and a CPU with FEAT_BF16";
+#else
+  return "bfloat16 products need the avx512 kernels and a CPU with AVX512_BF16";
+#endif
+}
 
 const Kernels* with_products_in(Precision precision, const Kernels& kernels) {
   if (precision == Precision::Fp32) return nullptr;
@@ -51,9 +56,8 @@ class Cpu final : public CpuProvider {
   PrecisionInUse precision() const override {
     if (options_.precision == Precision::Fp32) return {};
     if (narrow_ != nullptr) return {options_.precision};
-    return {Precision::Fp32,
-            format("{}; the {} kernels are in use", options_.precision == Precision::Bf16 ? kBf16Needs : kFp16Needs,
-                   options_.plain_kernels ? "plain" : kernels_.name)};
+    return {Precision::Fp32, format("{}; the {} kernels are in use", needs_of(options_.precision),
+                                    options_.plain_kernels ? "plain" : kernels_.name)};
   }
 
   std::vector<KernelPtr> compile(std::span<const Node* const> partition) override {

@@ -114,7 +114,7 @@ const Kernels* with_bf16_products([[maybe_unused]] const Kernels& kernels) {
     static const Kernels table = with_pairs(kernels, avx512::kBf16Products);
     return &table;
   }
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && !defined(TENSPEED_WITHOUT_PAIRS)
   if (&kernels == &with_i8mm().floats && arm_features().bf16) {
     static const Kernels table = with_pairs(kernels, baseline::kBf16Products);
     return &table;
@@ -124,7 +124,7 @@ const Kernels* with_bf16_products([[maybe_unused]] const Kernels& kernels) {
 }
 
 const Kernels* with_fp16_products([[maybe_unused]] const Kernels& kernels) {
-#ifdef __aarch64__
+#if defined(__aarch64__) && !defined(TENSPEED_WITHOUT_PAIRS)
   if (&kernels != &baseline::kKernels && arm_features().fp16) {
     static const Kernels table = with_pairs(with_dotprod().floats, baseline::kFp16Products, true);
     return &table;

@@ -192,7 +192,12 @@ std::vector<std::string> unknown_operators(const Graph& graph) {
 
 void validate(const Graph& graph) {
   if (const std::vector<std::string> unknown = unknown_operators(graph); !unknown.empty()) {
+#ifdef TENSPEED_REDUCED
+    fail(ErrorCode::NotImplemented, "the model uses operators that are missing from this reduced build: {}",
+         join(unknown, ", "));
+#else
     fail(ErrorCode::NotImplemented, "the model uses operators that are not implemented: {}", join(unknown, ", "));
+#endif
   }
   for_each_node(graph, [](const Node& node) {
     try {
