@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 #include <cmath>
 #include <cstdlib>
 
 #include "core/check.h"
+#include "core/parse_real.h"
 
 namespace tenspeed::cache {
 namespace {
@@ -28,8 +28,9 @@ uint64_t parse_size(const Setting& setting) {
   if (setting.value.empty()) return kDefaultBytes;
   std::string text = setting.value;
   std::ranges::transform(text, text.begin(), [](unsigned char letter) { return std::toupper(letter); });
+  const size_t digits = std::min(text.size(), text.find_first_not_of("0123456789."));
   double number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number, std::chars_format::fixed);
+  const auto [end, error] = parse_real(text.data(), text.data() + digits, number);
   std::string_view unit = std::string_view(text).substr(end - text.data());
   if (unit.starts_with(' ')) unit.remove_prefix(1);
   const size_t power = unit.empty() ? std::string_view::npos : std::string_view("KMGT").find(unit[0]);

@@ -68,7 +68,11 @@ int64_t cores_in_quota(const std::string& root) {
 }
 
 CpuCount usable_cpus() {
+#ifdef __linux__
   const int64_t quota = cores_in_quota("");
+#else
+  const int64_t quota = 0;
+#endif
   const auto capped = [&](int cpus) { return quota > 0 && quota < cpus ? static_cast<int>(quota) : std::max(cpus, 1); };
   const CpuCount allowed = in_affinity_mask();
   return {capped(allowed.cores), capped(allowed.hardware_threads)};

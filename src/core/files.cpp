@@ -42,7 +42,7 @@ int64_t nanoseconds_since_1970() {
 }
 
 void set_modified_time(const std::string& path, int64_t nanoseconds) {
-  const timespec times[] = {{0, UTIME_NOW}, {nanoseconds / kSecond, nanoseconds % kSecond}};
+  const timespec times[] = {{0, UTIME_NOW}, {nanoseconds / kSecond, static_cast<int32_t>(nanoseconds % kSecond)}};
   utimensat(AT_FDCWD, path.c_str(), times, AT_SYMLINK_NOFOLLOW);
 }
 

@@ -12,6 +12,12 @@
 namespace tenspeed {
 namespace {
 
+#ifdef __EMSCRIPTEN__
+// Its mmap is a malloc that also clears the block.
+constexpr bool kHasPages = false;
+#else
+constexpr bool kHasPages = true;
+#endif
 constexpr size_t kHugePage = size_t{2} << 20;
 // Threads would contend for the counter over smaller blocks, which hardly add to it.
 constexpr size_t kLeastCounted = 4096;
@@ -57,7 +63,7 @@ std::shared_ptr<void> allocate(size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_pages(size_t bytes) {
-  if (bytes < kHugePage / 2 || kAddressSanitizer) return allocate(bytes);
+  if (bytes < kHugePage / 2 || kAddressSanitizer || !kHasPages) return allocate(bytes);
   count(bytes);
   const size_t length = bytes + 2 * kHugePage;
   void* block = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -1,6 +1,10 @@
 #include "core/memory_limit.h"
 
+#ifdef __EMSCRIPTEN__
+#include <emscripten/heap.h>
+#else
 #include <sys/sysinfo.h>
+#endif
 
 #include <algorithm>
 #include <charconv>
@@ -13,6 +17,9 @@ namespace tenspeed {
 namespace {
 
 size_t memory_of_the_machine() {
+#ifdef __EMSCRIPTEN__
+  return emscripten_get_heap_max();
+#else
   struct sysinfo machine {};
   sysinfo(&machine);
   size_t memory = size_t{machine.totalram} * machine.mem_unit;
@@ -20,6 +27,7 @@ size_t memory_of_the_machine() {
     if (size_t quota = 0; std::ifstream(path) >> quota) memory = std::min(memory, quota);
   }
   return memory + size_t{machine.totalswap} * machine.mem_unit;
+#endif
 }
 
 size_t parse_limit(std::string_view text) {
@@ -40,14 +48,14 @@ size_t memory_limit() {
   return limit;
 }
 
-void fail_out_of_memory(size_t bytes) {
+void fail_out_of_memory(uint64_t bytes) {
   fail(ErrorCode::RuntimeException, "out of memory: cannot allocate {} bytes; the limit is {} in all", bytes,
        memory_limit());
 }
 
 void require_memory(int64_t count, size_t item_bytes) {
-  size_t bytes = 0;
-  if (__builtin_mul_overflow(count, item_bytes, &bytes)) bytes = SIZE_MAX;
+  uint64_t bytes = 0;
+  if (__builtin_mul_overflow(count, item_bytes, &bytes)) bytes = UINT64_MAX;
   if (bytes > memory_limit()) fail_out_of_memory(bytes);
 }
 

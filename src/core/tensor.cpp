@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/memory_limit.h"
 
 namespace tenspeed {
 
@@ -27,7 +28,7 @@ std::string to_string(const Tensor& tensor) { return format("{} {}", tensor.dtyp
 
 Tensor::Tensor(DType dtype, Shape shape) : dtype_(dtype), shape_(std::move(shape)), size_(element_count(shape_)) {
   require(dtype != DType::Undefined, "a tensor needs an element type");
-  std::shared_ptr<void> memory = allocate(byte_size());
+  std::shared_ptr<void> memory = allocate(block_size(size_ * static_cast<int64_t>(size_of(dtype))));
   data_ = memory.get();
   if (dtype != DType::String) {
     owner_ = std::move(memory);

@@ -58,7 +58,7 @@ class ConvTranspose final : public Kernel {
     const Image from(inputs[0]);
     const Image to(outputs[0]);
     int64_t most_taps = 0;
-    for (const Phase& phase : phases_) most_taps = std::max(most_taps, std::ssize(phase.taps));
+    for (const Phase& phase : phases_) most_taps = std::max<int64_t>(most_taps, std::ssize(phase.taps));
     // The tiling is for the largest phase. Sums are made in whole vectors, and then spread over the output.
     const int64_t most_pixels =
         to.batch * ceil_div(to.height, window_.strides[0]) * ceil_div(to.width, window_.strides[1]);

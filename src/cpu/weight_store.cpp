@@ -4,6 +4,7 @@
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/memory_limit.h"
 #include "core/thread_pool.h"
 
 namespace tenspeed::cpu {
@@ -17,7 +18,7 @@ PackedWeights WeightStore::get(const ConstantPtr& constant, const std::string& f
     return packing.floats;
   }
   require(constant->bytes() != nullptr || constant->size() == 0, "a weight is not packed as '{}'", format);
-  const std::shared_ptr<float> target = take(round_up(checked_multiply(floats, sizeof(float)), kAlignment));
+  const std::shared_ptr<float> target = take(block_size(round_up(checked_multiply(floats, sizeof(float)), kAlignment)));
   pack(constant->bytes(), target.get());
   constant->done_reading();
   packings_[{constant, format}] = {target, floats};
@@ -27,9 +28,11 @@ PackedWeights WeightStore::get(const ConstantPtr& constant, const std::string& f
 std::shared_ptr<float> WeightStore::take(size_t bytes) {
   // Chunks grow with the model, so that a small one stays small. The unused end of a chunk is never touched.
   constexpr size_t kSmallestChunk = size_t{16} << 10;
-  constexpr size_t kLargestChunk = size_t{256} << 20;
+  // With 32 bits, addresses are scarce themselves.
+  constexpr size_t kLargestChunk = size_t{sizeof(size_t) < 8 ? 4 : 256} << 20;
   if (!chunk_ || chunk_used_ + bytes > chunk_size_) {
-    chunk_size_ = std::max(bytes, std::clamp(8 * (total_ + bytes), kSmallestChunk, kLargestChunk));
+    chunk_size_ =
+        std::max(bytes, std::clamp(8 * std::min(total_ + bytes, kLargestChunk), kSmallestChunk, kLargestChunk));
     chunk_ = allocate_pages(chunk_size_);
     chunk_used_ = 0;
     pages_touched_ = 0;

@@ -5,6 +5,7 @@
 
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/memory_limit.h"
 #include "core/thread_pool.h"
 
 namespace tenspeed::cpu {
@@ -47,7 +48,7 @@ class Workspace {
     return part;
   }
 
-  size_t bytes() const { return static_cast<size_t>(bytes_); }
+  size_t bytes() const { return block_size(bytes_); }
 
  private:
   int64_t bytes_ = 0;

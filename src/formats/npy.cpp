@@ -38,7 +38,6 @@ struct Header {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 using Utf8 = std::wstring_convert<std::codecvt_utf8<char32_t>, char32_t>;
-#pragma GCC diagnostic pop
 
 std::string to_utf8(const std::u32string& characters) try {
   return Utf8().to_bytes(characters);
@@ -51,6 +50,7 @@ std::u32string from_utf8(const std::string& text) try {
 } catch (const std::range_error&) {
   fail(ErrorCode::InvalidArgument, "expected UTF-8 strings to write as .npy, got other bytes");
 }
+#pragma GCC diagnostic pop
 
 std::string_view take(std::string_view& bytes, size_t count, std::string_view what) {
   require(count <= bytes.size(), "the file is cut off: expected {} bytes of {}, got {}", count, what, bytes.size());

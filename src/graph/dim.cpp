@@ -135,7 +135,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
   if (a.offset_ == 0 && b.offset_ == 0 && b.scale_ > 0) {
     std::array<uint64_t, 3> left = a.symbols_;
     const auto cancel = [&](uint64_t symbol) {
-      auto* found = std::ranges::find(left, symbol);
+      const auto found = std::ranges::find(left, symbol);  // NOLINT(*-qualified-auto): no pointer in libc++
       if (found != left.end()) *found = 0;
       return symbol == 0 || found != left.end();
     };

@@ -5,6 +5,7 @@
 #include "core/address_sanitizer.h"
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/memory_limit.h"
 #include "runtime/schedule.h"
 
 namespace tenspeed {
@@ -25,7 +26,7 @@ class RangeAllocator {
       offset = by_offset_.rbegin()->first;
       erase(offset, end_ - offset);
     }
-    end_ = checked_add(static_cast<int64_t>(offset), static_cast<int64_t>(bytes));
+    end_ = block_size(checked_add(static_cast<int64_t>(offset), static_cast<int64_t>(bytes)));
     return offset;
   }
 

@@ -7,6 +7,7 @@
 #include "core/address_sanitizer.h"
 #include "core/check.h"
 #include "core/memory.h"
+#include "core/memory_limit.h"
 
 namespace tenspeed {
 namespace {
@@ -107,7 +108,8 @@ std::shared_ptr<void> RunResources::borrow(MemoryId memory, size_t bytes) {
 
 Tensor RunResources::borrow_tensor(DType dtype, const Shape& shape) {
   if (dtype == DType::String) return {dtype, shape};
-  const std::shared_ptr<void> block = borrow(kHost, element_count(shape) * size_of(dtype));
+  const std::shared_ptr<void> block =
+      borrow(kHost, block_size(element_count(shape) * static_cast<int64_t>(size_of(dtype))));
   return Tensor::borrow(dtype, shape, block.get(), block);
 }
 

@@ -66,7 +66,7 @@ class Scheduler {
   }
 
   TensorId add_with_buffer(Operand operand, Buffer buffer, const Value* known = nullptr) {
-    buffer.bytes = element_count(operand.shape) * size_of(operand.dtype);
+    buffer.bytes = block_size(element_count(operand.shape) * static_cast<int64_t>(size_of(operand.dtype)));
     schedule_.buffers.push_back(buffer);
     return add_tensor({std::move(operand), static_cast<BufferId>(schedule_.buffers.size() - 1)}, known);
   }
@@ -193,7 +193,8 @@ class Scheduler {
   Tensor small_tensor(DType dtype, const Shape& shape) {
     constexpr size_t kBlockBytes = 2048;
     constexpr int64_t kWidestElement = 16;
-    const size_t bytes = round_up(element_count(shape) * static_cast<int64_t>(size_of(dtype)), kWidestElement);
+    const size_t bytes =
+        block_size(round_up(element_count(shape) * static_cast<int64_t>(size_of(dtype)), kWidestElement));
     if (bytes > kBlockBytes / 4 || kAddressSanitizer) return {dtype, shape};
     if (!block_ || block_used_ + bytes > kBlockBytes) {
       block_ = allocate(kBlockBytes);

@@ -24,7 +24,7 @@ std::string find_library() {
       folders.push_back(entry.path() / "site-packages/tenspeed");
   }
   for (const std::string& folder : folders) {
-    std::string path = format("{}/{}", folder, kFileName);
+    std::string path = tenspeed::format("{}/{}", folder, kFileName);
     if (!own.empty() && status_of(path)) return path;
   }
   fail(ErrorCode::EPFail, "this build has no {}, which needs the CUDA toolkit's headers", kFileName);

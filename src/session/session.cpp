@@ -24,7 +24,8 @@ namespace {
 std::string list_names(const std::vector<Port>& ports) {
   constexpr size_t kMostShown = 20;
   std::vector<std::string> names;
-  for (size_t i = 0; i < std::min(ports.size(), kMostShown); ++i) names.push_back(format("'{}'", ports[i].name));
+  for (size_t i = 0; i < std::min(ports.size(), kMostShown); ++i)
+    names.push_back(tenspeed::format("'{}'", ports[i].name));
   if (ports.size() > kMostShown) names.push_back(format("and {} more", ports.size() - kMostShown));
   return ports.empty() ? "none" : join(names, ", ");
 }
@@ -230,7 +231,7 @@ class Session::Impl {
   } catch (const Error& error) {
     if (error.code() != ErrorCode::EPFail) throw;
     std::vector<std::string> shapes;
-    for (const Feed& feed : feeds) shapes.push_back(format("'{}' {}", feed.name, feed.value));
+    for (const Feed& feed : feeds) shapes.push_back(tenspeed::format("'{}' {}", feed.name, feed.value));
     fail(error.code(), "{}; the inputs were {}", error.what(), join(shapes, ", "));
   }
 

@@ -25,7 +25,8 @@ int64_t microseconds(Trace::Clock::duration time) {
 std::string types_and_shapes(const std::vector<StepFacts::Array>& arrays) {
   std::vector<std::string> items;
   for (const StepFacts::Array& array : arrays) {
-    if (array.dtype != DType::Undefined) items.push_back(format(R"({{"{}":{}}})", onnx_name(array.dtype), array.shape));
+    if (array.dtype != DType::Undefined)
+      items.push_back(tenspeed::format(R"({{"{}":{}}})", onnx_name(array.dtype), array.shape));
   }
   return join(items, ",");
 }

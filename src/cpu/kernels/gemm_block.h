@@ -9,9 +9,9 @@ namespace tenspeed::cpu::TENSPEED_ISA {
 using StripFunction = void (*)(const GemmBlock&, Strip&);
 
 template <int kVectors, Rows kFrom>
-constexpr StripFunction kStrips[kTileRows] = {run_strip<1, kVectors, kFrom>, run_strip<2, kVectors, kFrom>,
-                                              run_strip<3, kVectors, kFrom>, run_strip<4, kVectors, kFrom>,
-                                              run_strip<5, kVectors, kFrom>, run_strip<6, kVectors, kFrom>};
+constexpr StripFunction kStrips[] = {run_strip<1, kVectors, kFrom>, run_strip<2, kVectors, kFrom>,
+                                     run_strip<3, kVectors, kFrom>, run_strip<4, kVectors, kFrom>,
+                                     run_strip<5, kVectors, kFrom>, run_strip<6, kVectors, kFrom>};
 
 template <Rows kFrom, int kVectors = kTileVectors>
 HWY_INLINE void run_narrowest_strip(const GemmBlock& block, int64_t rows, Strip& strip) {

@@ -3,6 +3,7 @@
 // One strip of a matrix product, in registers.
 
 #include "cpu/kernels/sums.h"
+#include "cpu/kernels/wasm/tile_loops.h"
 #if HWY_TARGET == HWY_NEON
 #include "cpu/kernels/arm/registers.h"
 #endif
@@ -243,7 +244,9 @@ HWY_NOINLINE void run_strip(const GemmBlock& block, Strip& strip) {
     Sums<kRows, kVectors> sums{};
     sums.apply([&](Vector, int v) TENSPEED_INLINE_LAMBDA { return start[v]; });
 
-    if constexpr (kFrom == Rows::Indirect) {
+    if constexpr (HWY_ARCH_WASM && kFrom != Rows::Wide) {
+      sum_tile<kFrom == Rows::Packed, kFrom == Rows::Indirect>(sums, block, row, b);
+    } else if constexpr (kFrom == Rows::Indirect) {
       sum_indirect(sums, block, block.a_rows + row * block.a_pitch, b, ahead);
     } else if constexpr (kFrom == Rows::Packed || kFrom == Rows::PackedPairs) {
       sum_packed<kFrom>(sums, block.a + row * block.depth, b, block.depth, ahead);

@@ -18,6 +18,12 @@ HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) {
                : "+x"(sum.raw), "=&x"(products)
                : "x"(a.raw), "x"(weights.raw));
 }
+#elif HWY_ARCH_WASM
+HWY_INLINE Integers load_weights(const int8_t* from) { return {wasm_i16x8_load8x8(from)}; }
+HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) {
+  sum += Integers{wasm_i32x4_dot_i16x8(a.raw, weights.raw)};
+  TENSPEED_KEEP_RUNNING(sum.raw);
+}
 #elif HWY_TARGET != HWY_NEON
 HWY_INLINE Integers load_weights(const int8_t* from) { return load_words(from); }
 HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) { add_byte_products(sum, a, weights); }
@@ -105,9 +111,9 @@ HWY_INLINE void run_narrowest_strip(const IntegerBlock& block, int64_t rows, Str
       return run_narrowest_strip<kVectors - 1>(block, rows, strip);
     }
   }
-  static constexpr void (*kStrips[kTileRows])(const IntegerBlock&, Strip&) = {
-      run_strip<1, kVectors>, run_strip<2, kVectors>, run_strip<3, kVectors>,
-      run_strip<4, kVectors>, run_strip<5, kVectors>, run_strip<6, kVectors>};
+  static constexpr void (*kStrips[])(const IntegerBlock&, Strip&) = {run_strip<1, kVectors>, run_strip<2, kVectors>,
+                                                                     run_strip<3, kVectors>, run_strip<4, kVectors>,
+                                                                     run_strip<5, kVectors>, run_strip<6, kVectors>};
   kStrips[rows - 1](block, strip);
 }
 

@@ -40,8 +40,9 @@ constexpr hn::Rebind<uint8_t, decltype(kInts)> kLaneBytes;
 constexpr int64_t kWordFactors = TENSPEED_BYTE_FACTORS;
 constexpr int kSpanTileRows = 8;
 #else
-// AVX2's product of bytes saturates at 16 bits, and plain NEON's cannot be summed there, so their factors are widened.
-constexpr int64_t kWordFactors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON ? 2 : 4;
+// AVX2's product of bytes saturates at 16 bits, plain NEON's cannot be summed there, and WebAssembly has none, so their
+// factors are widened.
+constexpr int64_t kWordFactors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON || HWY_ARCH_WASM ? 2 : 4;
 constexpr int kSpanTileRows = kLanes == 16 ? 6 : 4;
 #endif
 
@@ -109,6 +110,10 @@ HWY_INLINE void add_byte_products(Integers& sum, Integers unsigned_bytes, Intege
   const int16x8_t low = vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(a))) * vmovl_s8(vget_low_s8(b));
   const int16x8_t high = vreinterpretq_s16_u16(vmovl_high_u8(a)) * vmovl_high_s8(b);
   sum.raw += vpaddq_s32(vpaddlq_s16(low), vpaddlq_s16(high));
+#elif HWY_ARCH_WASM
+  const v128_t even_signed = wasm_i16x8_shr(wasm_i16x8_shl(signed_bytes.raw, 8), 8);
+  sum += Integers{wasm_i32x4_dot_i16x8(unsigned_bytes.raw & wasm_i16x8_splat(0xFF), even_signed)} +
+         Integers{wasm_i32x4_dot_i16x8(wasm_u16x8_shr(unsigned_bytes.raw, 8), wasm_i16x8_shr(signed_bytes.raw, 8))};
 #else
   TENSPEED_UNROLL
   for (int shift = 0; shift < 32; shift += 8) {

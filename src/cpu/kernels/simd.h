@@ -3,6 +3,9 @@
 #include <hwy/highway.h>
 
 #include "cpu/kernels/functions.h"
+#ifdef __wasm_relaxed_simd__
+#include "cpu/kernels/wasm/fused.h"
+#endif
 
 // For loops over registers, which must disappear.
 #define TENSPEED_UNROLL _Pragma("GCC unroll 32")
@@ -21,8 +24,13 @@ using Vector = hn::Vec<decltype(kFloats)>;
 constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 
 // With 16 registers, 6 x 2 accumulators, 2 weight vectors and a broadcast fill 15. With 32, 6 x 4 fill 29.
+// WebAssembly counts on 15, and needs one of them for each product that is not fused.
+#if HWY_ARCH_WASM && !defined(__wasm_relaxed_simd__)
+constexpr int kTileRows = 5;
+#else
 constexpr int kTileRows = 6;
-constexpr int kTileVectors = kLanes == 8 ? 2 : 4;
+#endif
+constexpr int kTileVectors = kLanes == 8 || HWY_ARCH_WASM ? 2 : 4;
 constexpr int64_t kPanelWidth = kTileVectors * kLanes;
 
 constexpr float kInfinity = __builtin_inff();
@@ -44,6 +52,9 @@ HWY_INLINE void accumulate(Vector& sum, Vector a, Vector b) {
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
 #elif HWY_TARGET == HWY_NEON
   asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(sum.raw) : "w"(a.raw), "w"(b.raw));
+#elif HWY_ARCH_WASM
+  sum = hn::MulAdd(a, b, sum);
+  TENSPEED_KEEP_RUNNING(sum.raw);
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif
@@ -102,12 +113,17 @@ HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
 }
 
 /// Both keep a NaN in `x`. The x86 instructions return their second operand if either is one.
+#if HWY_ARCH_WASM
+HWY_INLINE Vector at_least(Vector x, Vector low) { return {wasm_f32x4_pmax(x.raw, low.raw)}; }
+HWY_INLINE Vector at_most(Vector x, Vector high) { return {wasm_f32x4_pmin(x.raw, high.raw)}; }
+#else
 HWY_INLINE Vector at_least(Vector x, Vector low) {
   return HWY_ARCH_X86 && kLanes > 4 ? hn::Max(low, x) : hn::IfThenElse(x < low, low, x);
 }
 HWY_INLINE Vector at_most(Vector x, Vector high) {
   return HWY_ARCH_X86 && kLanes > 4 ? hn::Min(high, x) : hn::IfThenElse(x > high, high, x);
 }
+#endif
 HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) { return at_most(at_least(x, low), high); }
 
 /// All bits set, which is a NaN, in the lanes where `x` is one.

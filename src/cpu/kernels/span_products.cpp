@@ -58,6 +58,12 @@ struct SpanSum<4> {
   }
   HWY_INLINE Integers total(Integers start) const { return Integers(vpadalq_s16(start.raw, vpaddq_s16(low, high))); }
 };
+#elif defined(__wasm_relaxed_simd__)
+/// This product is exact if one of its factors has at most seven bits.
+template <>
+HWY_INLINE void SpanSum<4>::add(Integers weights, Integers a) {
+  value.raw = wasm_i32x4_relaxed_dot_i8x16_i7x16_add(a.raw, weights.raw, value.raw);
+}
 #endif
 
 template <int kBits, int kRows, int kVectors, int kLength, bool kHasZeros>

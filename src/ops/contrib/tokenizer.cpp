@@ -103,7 +103,7 @@ void tokenize(Call& call) {
   std::vector<Tokens> rows;
   int64_t longest = 0;
   for (const std::string& text : call.input(0).span<std::string>()) {
-    longest = std::max(longest, std::ssize(rows.emplace_back(splitter->split(text))));
+    longest = std::max<int64_t>(longest, std::ssize(rows.emplace_back(splitter->split(text))));
   }
   const bool marks = call.op.get_bool("mark") && longest > 0;
   Shape shape = call.input(0).shape();

@@ -5,6 +5,7 @@
 
 #include "core/minifloat.h"
 #include "core/numeric_cast.h"
+#include "core/parse_real.h"
 #include "ops/support/binary.h"
 #include "ops/support/elements.h"
 #include "ops/support/expect.h"
@@ -43,8 +44,14 @@ std::string number_to_text(const Tensor& numbers, int64_t index) {
 
 template <class T>
 bool parse_whole(std::string_view text, T& number) {
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc() && end == text.data() + text.size();
+  const char* end = text.data() + text.size();
+  std::from_chars_result result{};
+  if constexpr (std::is_integral_v<T>) {
+    result = std::from_chars(text.data(), end, number);
+  } else {
+    result = parse_real(text.data(), end, number);
+  }
+  return result.ec == std::errc() && result.ptr == end;
 }
 
 template <class T>

@@ -41,7 +41,7 @@ struct Line {
 /// Cuts the line, or pads it with zeros, to the signal's length.
 void read_line(const Tensor& tensor, const Line& line, Signal& signal) {
   std::ranges::fill(signal, 0);
-  for (int64_t i = 0; i < std::min(line.count, std::ssize(signal)); ++i) {
+  for (int64_t i = 0; i < std::min<int64_t>(line.count, std::ssize(signal)); ++i) {
     const double* value = tensor.data<double>() + (line.first + i * line.step) * line.parts;
     signal[i] = {value[0], line.parts == 2 ? value[1] : 0};
   }

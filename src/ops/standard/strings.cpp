@@ -75,7 +75,9 @@ std::string change_case(const std::string& text, bool upper) {
   const auto result =
       utf8.in(state, text.data(), text.data() + text.size(), read, wide.data(), wide.data() + wide.size(), wide_end);
   require(result == std::codecvt_base::ok && std::mbsinit(&state) != 0, "a string is not valid UTF-8");
-  upper ? letters.toupper(wide.data(), wide_end) : letters.tolower(wide.data(), wide_end);
+  // Unicode gives the sharp s no single capital, but musl does.
+  const auto to_upper = [&](wchar_t letter) { return letter == L'\u00DF' ? letter : letters.toupper(letter); };
+  for (wchar_t& letter : std::span(wide.data(), wide_end)) letter = upper ? to_upper(letter) : letters.tolower(letter);
   std::string changed(4 * wide.size(), '\0');
   const wchar_t* wide_read = nullptr;
   char* end = nullptr;
