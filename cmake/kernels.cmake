@@ -26,7 +26,7 @@ function(tenspeed_arm64_kernels target)
   # Highway asks for the cryptography instructions too, which no kernel uses.
   tenspeed_kernels(${target} baseline -march=armv8-a+crypto)
   set(newer -march=armv8.2-a+crypto)
-  set(bytes integer_products.cpp arm/span_products.cpp arm/byte_products.cpp)
+  set(bytes integer_products.cpp arm/span_products.cpp extension/byte_products.cpp)
   tenspeed_kernels(${target} dotprod ${newer}+dotprod -DTENSPEED_BYTE_FACTORS=4 ONLY ${bytes})
   tenspeed_kernels(${target} i8mm ${newer}+dotprod+i8mm -DTENSPEED_BYTE_FACTORS=8 ONLY ${bytes})
   if(NOT TENSPEED_WITH_16_BIT_PRODUCTS)
@@ -50,6 +50,9 @@ function(tenspeed_kernels_for_this_architecture target)
     # Highway asks for AES and CLMUL too, which no kernel uses.
     set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -maes -mpclmul)
     tenspeed_kernels(${target} avx2 ${avx2} -mtune=haswell)
+    target_sources(tenspeed_kernels_avx2 PRIVATE ${PROJECT_SOURCE_DIR}/src/cpu/kernels/x86/segments.cpp)
+    tenspeed_kernels(${target} avxvnni ${avx2} -mavxvnni -mtune=haswell
+                     ONLY integer_products.cpp span_products.cpp extension/byte_products.cpp)
     tenspeed_kernels(${target} avx512 ${avx2} -mavx512f -mavx512vl -mavx512dq -mavx512bw -mtune=icelake-server)
     set(bf16 ${PROJECT_SOURCE_DIR}/src/cpu/kernels/x86/bf16_products.cpp)
     target_sources(tenspeed_kernels_avx512 PRIVATE ${bf16} ${PROJECT_SOURCE_DIR}/src/cpu/kernels/x86/byte_tiles.cpp)

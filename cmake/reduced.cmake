@@ -37,6 +37,6 @@ set_property(SOURCE passes/optimize.cpp APPEND PROPERTY COMPILE_OPTIONS -include
 tenspeed_replace_sources(cpu "/src/cpu/(quantized/)?(${left_out_lowerings}).cpp")
 set_property(SOURCE cpu/cpu_provider.cpp APPEND PROPERTY COMPILE_OPTIONS -include ${generated}/reduced/lowerings.h)
 if(NOT keeps_byte_products)
-  set_property(SOURCE cpu/kernels/quantized_table.cpp cpu/kernels/arm/byte_products.cpp
+  set_property(SOURCE cpu/kernels/quantized_table.cpp cpu/kernels/extension/byte_products.cpp
                APPEND PROPERTY COMPILE_DEFINITIONS TENSPEED_WITHOUT_BYTE_PRODUCTS)
 endif()

@@ -34,7 +34,7 @@ struct ProviderOptions {
 
 class CpuProvider : public Provider {
  public:
-  /// "baseline", or "avx2", "avx512" or "amx" on x86-64, or "dotprod" or "i8mm" on Arm64.
+  /// "baseline", or "avx2", "avxvnni", "avx512" or "amx" on x86-64, or "dotprod" or "i8mm" on Arm64.
   virtual std::string_view instruction_set() const = 0;
   virtual PrecisionInUse precision() const = 0;
   /// Emptied by `finish_compiling`.

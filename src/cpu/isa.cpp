@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <cstdlib>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include "core/amx.h"
 #include "core/arm_features.h"
 #include "core/check.h"
 #include "cpu/kernels/arm/extensions.h"
+#include "cpu/kernels/extension/byte_products.h"
 
 namespace tenspeed::cpu {
 namespace {
@@ -20,40 +24,53 @@ namespace {
   return kernels;
 }
 
-#ifdef __aarch64__
-constexpr std::string_view kNames[] = {"baseline", "dotprod", "i8mm"};
-
-/// The baseline's tables under another name, with other products of bytes.
+/// A set's tables under another name, with other products of bytes.
 struct Extended {
-  Kernels floats = baseline::kKernels;
-  QuantizedKernels integers = baseline::kQuantizedKernels;
+  Kernels floats;
+  QuantizedKernels integers;
 
-  Extended(const char* name, const ByteProducts& products) {
+  Extended(const QuantizedKernels& base, const char* name, const ByteProducts& products)
+      : floats(*base.floats), integers(base) {
     floats.name = name;
     integers.floats = &floats;
     integers.word_factors = products.word_factors;
     integers.input_shift = products.input_shift;
     integers.span_tile_rows = products.span_tile_rows;
     integers.sum_products = products.sum_products;
+    integers.arrange_rows = nullptr;
+    integers.limit_segments = nullptr;
     integers.quantize_spans = products.quantize_spans;
     integers.multiply_spans = products.multiply_spans;
   }
 };
 
+#ifdef __aarch64__
+constexpr std::string_view kNames[] = {"baseline", "dotprod", "i8mm"};
+
 const Extended& with_dotprod() {
-  static const Extended tables("dotprod", dotprod::kByteProducts);
+  static const Extended tables(baseline::kQuantizedKernels, "dotprod", dotprod::kByteProducts);
   return tables;
 }
 
 const Extended& with_i8mm() {
-  static const Extended tables("i8mm", i8mm::kByteProducts);
+  static const Extended tables(baseline::kQuantizedKernels, "i8mm", i8mm::kByteProducts);
   return tables;
 }
 #else
-constexpr std::string_view kNames[] = {"baseline", "avx2", "avx512", "amx"};
+constexpr std::string_view kNames[] = {"baseline", "avx2", "avxvnni", "avx512", "amx"};
 #endif
 
 #ifdef __x86_64__
+bool has_avxvnni() {
+  unsigned features = 0, unused = 0;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features & bit_AVXVNNI) != 0;
+}
+
+const Extended& with_avxvnni() {
+  static const Extended tables(avx2::kQuantizedKernels, "avxvnni", avxvnni::kByteProducts);
+  return tables;
+}
+
 /// For float32 it is AVX-512 under another name.
 const Kernels& with_amx() {
   static const Kernels table = [] {
@@ -74,6 +91,8 @@ std::vector<const Kernels*> supported_kernels() {
     return tables;
   }
   tables.push_back(&avx2::kKernels);
+  // CPUID takes microseconds in a virtual machine.
+  if (static const bool is_there = has_avxvnni(); is_there) tables.push_back(&with_avxvnni().floats);
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512bw")) {
     tables.push_back(&avx512::kKernels);
@@ -96,7 +115,8 @@ const Kernels& select_kernels(std::string_view limit) {
   const auto* found = std::ranges::find(kNames, name);
   require(found != std::end(kNames), "{} must be one of {}, got '{}'", limit.empty() ? "TENSPEED_ISA" : "tenspeed.isa",
           join(kNames, ", "), name);
-  return *tables[std::min<size_t>(found - kNames, tables.size() - 1)];
+  return **std::find_if(tables.rbegin(), tables.rend(),
+                        [&](const Kernels* table) { return std::ranges::find(kNames, table->name) <= found; });
 }
 
 const Kernels* with_bf16_products([[maybe_unused]] const Kernels& kernels) {
@@ -152,6 +172,7 @@ const QuantizedKernels& quantized_kernels([[maybe_unused]] const Kernels& kernel
     }();
     return table;
   }
+  if (&kernels == &with_avxvnni().floats) return with_avxvnni().integers;
   if (kernels.lanes >= avx2::kKernels.lanes) return avx2::kQuantizedKernels;
 #elif defined(__aarch64__)
   if (&kernels == &with_i8mm().floats) return with_i8mm().integers;

@@ -135,13 +135,53 @@ TEST(IntegerMatMul, ConstantWeightsWithAnyStages) {
   });
 }
 
-TEST(IntegerMatMul, SumsOfExtremeBytesAreExact) {
+void expect_exact_product(ModelBuilder& m, const Tensor& x, const Tensor& weights) {
+  m.output(m.op("MatMulInteger", {m.input(x), m.coin() ? m.constant(weights) : m.input(weights)}), DType::Int32);
+  const std::vector<Value> expected = m.open(plain_options()).run(m.feed());
   for (const cpu::Kernels* kernels : kernels_under_test()) {
-    ModelBuilder m;
-    Edge* x = m.input(m.integers(DType::UInt8, {30, 9001}, 254, 255));
-    m.output(m.op("MatMulInteger", {x, m.constant(m.integers(DType::Int8, {9001, 70}, -128, -127))}), DType::Int32);
     const std::vector<Value> actual = m.open({.config = {{"tenspeed.isa", kernels->name}}}).run(m.feed());
-    EXPECT_TRUE(same_bits(actual[0], m.open(plain_options()).run(m.feed())[0])) << kernels->name;
+    ASSERT_TRUE(same_bits(actual[0], expected[0])) << kernels->name;
+  }
+}
+
+TEST(IntegerMatMul, SumsOfExtremeBytesAreExact) {
+  ModelBuilder m;
+  const Tensor weights = m.integers(DType::Int8, {9001, 70}, -128, -127);
+  expect_exact_product(m, m.integers(DType::UInt8, {30, 9001}, 254, 255), weights);
+}
+
+// AVX2 sums in 16 bits where the rows are narrow enough, which uniform bytes never are.
+TEST(IntegerMatMul, NarrowRowsWithOutliersAreExact) {
+  for (int seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    ModelBuilder m(seed);
+    const int64_t depth = m.one_of({3, 16, 27, 100, 256});
+    const int64_t centre = m.one_of({0, 20, 128, 255});
+    const int64_t spread = m.one_of({2, 30, 60, 75});
+    Tensor x = m.integers(DType::UInt8, {m.one_of({1, 2, 3, 4, 5, 6, 55}), depth},
+                          std::max<int64_t>(centre - spread, 0), std::min<int64_t>(centre + spread, 255));
+    for (uint8_t& byte : x.span<uint8_t>()) byte = m.between(0, 300) == 0 ? m.one_of({0, 1, 254, 255}) : byte;
+    const int64_t largest = m.one_of({3, 60, 127});
+    expect_exact_product(m, x, m.integers(DType::Int8, {depth, m.one_of({5, 16, 75})}, -largest - 1, largest));
+  }
+}
+
+// The second row of each tile has one run of equal bytes, of every height, among bytes at the centre.
+TEST(IntegerMatMul, SumsAtTheEdgeOf16BitsAreExact) {
+  for (const int64_t run : {1, 2, 16}) {
+    for (const int64_t centre : {0, 128, 255}) {
+      for (const int64_t weight : {-128, -41, 1, 127}) {
+        SCOPED_TRACE(::testing::Message() << run << " bytes, centre " << centre << ", weight " << weight);
+        ModelBuilder m;
+        Tensor x = m.integers(DType::UInt8, {6 * 256, 16}, centre, centre);
+        for (int64_t height = 0; height < 256; ++height) {
+          std::fill_n(x.data<uint8_t>() + (6 * height + 1) * 16, run, static_cast<uint8_t>(height));
+        }
+        Tensor weights = m.integers(DType::Int8, {16, 2}, 0, 0);
+        std::fill_n(weights.data<int8_t>(), 2 * run, static_cast<int8_t>(weight));
+        expect_exact_product(m, x, weights);
+      }
+    }
   }
 }
 

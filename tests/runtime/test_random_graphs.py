@@ -15,7 +15,7 @@ from random_graphs import random_graph
 
 from support import LEVELS, TOLERANCES, session
 
-INSTRUCTION_SETS = ["baseline", "avx2", "avx512", "amx"]  # one that the machine lacks means its best
+INSTRUCTION_SETS = ["baseline", "avx2", "avxvnni", "avx512", "amx"]  # one that the machine lacks means its best
 # Each graph gets one of these. The default level has the most to get wrong.
 SETTINGS = list(itertools.product([*LEVELS, LEVELS[-1], LEVELS[-1]], INSTRUCTION_SETS))
 QUICK = 2000

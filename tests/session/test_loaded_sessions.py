@@ -90,7 +90,7 @@ def test_strict_mode_refuses_a_missing_provider_but_not_the_cpu_alone(key):
     [
         ({"tenspeed.strikt": "1"}, "'tenspeed.strikt' is unknown; expected tenspeed.strict"),
         ({"tenspeed.strict": "yes"}, "must be 0 or 1, got 'yes'"),
-        ({"tenspeed.isa": "sse9"}, "must be one of baseline, avx2, avx512, amx, got 'sse9'"),
+        ({"tenspeed.isa": "sse9"}, "must be one of baseline, avx2, avxvnni, avx512, amx, got 'sse9'"),
         ({"tenspeed.precision": "fp8"}, "must be fp32, bf16 or fp16, got 'fp8'"),
     ],
 )

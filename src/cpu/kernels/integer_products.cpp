@@ -3,28 +3,20 @@
 #include "cpu/kernels/integers.h"
 #if HWY_TARGET == HWY_NEON
 #include "cpu/kernels/arm/integer_tile.h"
+#elif TENSPEED_IN_SEGMENTS
+#include "cpu/kernels/x86/segments.h"
 #endif
 
 namespace tenspeed::cpu::TENSPEED_ISA {
 namespace {
 
-#if HWY_TARGET == HWY_AVX2
-HWY_INLINE Integers load_weights(const int8_t* from) {
-  return {_mm256_cvtepi8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)))};
-}
-HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) {
-  __m256i products;
-  asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
-               : "+x"(sum.raw), "=&x"(products)
-               : "x"(a.raw), "x"(weights.raw));
-}
-#elif HWY_ARCH_WASM
+#if HWY_ARCH_WASM
 HWY_INLINE Integers load_weights(const int8_t* from) { return {wasm_i16x8_load8x8(from)}; }
 HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) {
   sum += Integers{wasm_i32x4_dot_i16x8(a.raw, weights.raw)};
   TENSPEED_KEEP_RUNNING(sum.raw);
 }
-#elif HWY_TARGET != HWY_NEON
+#elif HWY_TARGET != HWY_NEON && !TENSPEED_IN_SEGMENTS
 HWY_INLINE Integers load_weights(const int8_t* from) { return load_words(from); }
 HWY_INLINE void add_products(Integers& sum, Integers a, Integers weights) { add_byte_products(sum, a, weights); }
 #endif
@@ -42,12 +34,11 @@ template <int kRows, int kVectors>
 HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
   const int64_t column = strip.column;
   const int8_t* panel = block.b + column * block.words * kWordFactors;
-#if HWY_TARGET != HWY_NEON
-  constexpr int64_t kPanelRowBytes = kPanelWidth * kWordFactors;
-  const int8_t* end = panel + block.words * kPanelRowBytes;
-#endif
   const int8_t* ahead = strip.ahead;
-  const int64_t ahead_step = strip.ahead_step;
+  const auto prefetch = [&, step = strip.ahead_step]() TENSPEED_INLINE_LAMBDA {
+    __builtin_prefetch(ahead, 0, 2);
+    ahead += step;
+  };
   for (int64_t row = strip.row; row < strip.row + strip.count * kRows; row += kRows) {
     Integers sums[kRows][kVectors];
     const auto for_each_sum = [&](const auto& visit) TENSPEED_INLINE_LAMBDA {
@@ -61,21 +52,22 @@ HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
                      TENSPEED_INLINE_LAMBDA { sum = load_words(block.offsets + c); });
 
 #if HWY_TARGET == HWY_NEON
-    add_words(sums, {block.a.first + row * block.a.pitch, block.a.pitch}, panel, block.words,
-              [&]() TENSPEED_INLINE_LAMBDA {
-                __builtin_prefetch(ahead, 0, 2);
-                ahead += ahead_step;
-              });
+    add_words(sums, {block.a.first + row * block.a.pitch, block.a.pitch}, panel, block.words, prefetch);
+#elif TENSPEED_IN_SEGMENTS
+    add_segments(sums, {block.a.first + row * block.a.pitch, block.a.pitch}, panel, block.column_sums + column,
+                 prefetch);
 #else
+    constexpr int64_t kPanelRowBytes = kPanelWidth * kWordFactors;
+    const int8_t* end = panel + block.words * kPanelRowBytes;
     // `a` advances in two halves, since an address can add the pitch once or twice to a pointer.
     int64_t pitch = block.a.pitch;
     const uint8_t* upper = block.a.first + row * pitch;
     const uint8_t* lower = upper + 3 * pitch;
-    for (const int8_t* b = panel; b != end; b += kPanelRowBytes, upper += 4, lower += 4, ahead += ahead_step) {
+    for (const int8_t* b = panel; b != end; b += kPanelRowBytes, upper += 4, lower += 4) {
       TENSPEED_KEEP_RUNNING(upper);
       TENSPEED_KEEP_RUNNING(lower);
       TENSPEED_KEEP_RUNNING(pitch);
-      __builtin_prefetch(ahead, 0, 2);
+      prefetch();
       Integers weights[kVectors];
       TENSPEED_UNROLL
       for (int v = 0; v < kVectors; ++v) weights[v] = load_weights(b + v * kLanes * kWordFactors);
@@ -122,7 +114,7 @@ HWY_INLINE void run_narrowest_strip(const IntegerBlock& block, int64_t rows, Str
 void sum_products(const IntegerBlock& block) {
   constexpr int64_t kLineBytes = 64;
   const int64_t tiles = (block.rows + kTileRows - 1) / kTileRows * ((block.columns + kPanelWidth - 1) / kPanelWidth);
-  const int64_t steps = tiles * block.words;
+  const int64_t steps = tiles * (TENSPEED_IN_SEGMENTS ? block.words * kWordFactors / kSegmentDepth : block.words);
   Strip strip{.ahead = block.next_b != nullptr ? block.next_b : block.b,
               .ahead_step = smaller((block.next_b_count + steps - 1) / steps, kLineBytes)};
   for (; strip.column < block.columns; strip.column += kPanelWidth) {
@@ -135,13 +127,16 @@ void sum_products(const IntegerBlock& block) {
   }
 }
 
-void widen(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns) {
+#if !TENSPEED_IN_SEGMENTS
+void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
+                  const uint16_t* /*limits*/) {
   for (int64_t row = 0; row < rows; ++row) {
     const uint8_t* __restrict from = source.first + row * source.pitch;
     auto* __restrict to = reinterpret_cast<uint16_t*>(target.first + row * target.pitch);
     for (int64_t i = 0; i < columns; ++i) to[i] = from[i];
   }
 }
+#endif
 
 void sum_rows(RowsOf<const uint8_t> source, int64_t rows, int64_t columns, int32_t* sums) {
   for (int64_t row = 0; row < rows; ++row) {

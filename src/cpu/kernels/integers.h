@@ -8,7 +8,8 @@
 namespace tenspeed::cpu::TENSPEED_ISA {
 
 Like<decltype(QuantizedKernels::sum_products)> sum_products;
-Like<decltype(QuantizedKernels::widen)> widen;
+Like<decltype(QuantizedKernels::arrange_rows)> arrange_rows;
+Like<decltype(QuantizedKernels::limit_segments)> limit_segments;
 Like<decltype(QuantizedKernels::sum_rows)> sum_rows;
 Like<decltype(QuantizedKernels::scale_columns)> scale_columns;
 Like<decltype(QuantizedKernels::requantize)> requantize;
@@ -31,6 +32,12 @@ constexpr bool kHasByteProducts = false;
 constexpr bool kHasByteProducts = true;
 #endif
 
+#if HWY_TARGET == HWY_AVX2 && !defined(__AVXVNNI__)
+#define TENSPEED_IN_SEGMENTS 1
+#else
+#define TENSPEED_IN_SEGMENTS 0
+#endif
+
 using Integers = hn::Vec<decltype(kInts)>;
 constexpr hn::RebindToUnsigned<decltype(kInts)> kWords;
 constexpr hn::Rebind<uint8_t, decltype(kInts)> kLaneBytes;
@@ -40,9 +47,8 @@ constexpr hn::Rebind<uint8_t, decltype(kInts)> kLaneBytes;
 constexpr int64_t kWordFactors = TENSPEED_BYTE_FACTORS;
 constexpr int kSpanTileRows = 8;
 #else
-// AVX2's product of bytes saturates at 16 bits, plain NEON's cannot be summed there, and WebAssembly has none, so their
-// factors are widened.
-constexpr int64_t kWordFactors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_NEON || HWY_ARCH_WASM ? 2 : 4;
+// Plain NEON's products of bytes cannot be summed in 16 bits, and WebAssembly has none, so their factors are widened.
+constexpr int64_t kWordFactors = HWY_TARGET == HWY_NEON || HWY_ARCH_WASM ? 2 : 4;
 constexpr int kSpanTileRows = kLanes == 16 ? 6 : 4;
 #endif
 
@@ -97,6 +103,8 @@ HWY_INLINE void store_bytes(Partial access, Integers v, uint8_t* to) {
 HWY_INLINE void add_byte_products(Integers& sum, Integers unsigned_bytes, Integers signed_bytes) {
 #if HWY_TARGET == HWY_AVX3
   asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(unsigned_bytes.raw), "v"(signed_bytes.raw));
+#elif defined(__AVXVNNI__)
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(unsigned_bytes.raw), "x"(signed_bytes.raw));
 #elif HWY_TARGET == HWY_AVX2
   // Neither half of the unsigned bytes can saturate a pair of products.
   const auto products = [&](int8_t half) TENSPEED_INLINE_LAMBDA {

@@ -21,9 +21,10 @@ struct IntegerBlock {
   int64_t columns = 0;
   int64_t words = 0;  ///< of `word_factors` factors, in a row of `a`
 
-  RowsOf<const uint8_t> a = {};
+  RowsOf<const uint8_t> a = {};  ///< from `arrange_rows`, if there is such a kernel
   /// Panels, in which each column has as many neighbouring weights in turn as a word of `a` has factors.
   const int8_t* b = nullptr;
+  const int32_t* column_sums = nullptr;  ///< of `b`
   /// What to prefetch meanwhile.
   const int8_t* next_b = nullptr;
   int64_t next_b_count = 0;
@@ -34,6 +35,11 @@ struct IntegerBlock {
   const float* scales = nullptr;  ///< if null, `c` gets the integers
   RowsOf<float> c = {};
 };
+
+/// On AVX2 the depth is a multiple of this. An arranged row needs room for a header, and for each such segment.
+constexpr int64_t kSegmentDepth = 16;
+constexpr int64_t kSegmentedRowHeaderBytes = 16;
+constexpr int64_t kSegmentedRowBytesEach = 36;
 
 /// Quantises a block, and then perhaps its sum with a residual. It multiplies by reciprocals where a scale is not 1.
 struct Requantization {
@@ -92,7 +98,7 @@ constexpr int64_t kSpanTrailerBytes = 8;
 struct QuantizedKernels {
   /// The float kernels that have the same vectors and panels.
   const Kernels* floats;
-  /// How many factors a word of an IntegerBlock's `a` has: 4 or 8 bytes, or 2 that `widen` has made 16 bits each.
+  /// How many factors a word of an IntegerBlock's `a` has: 4 or 8 bytes, or 2 of 16 bits each.
   int64_t word_factors;
   /// What `sum_products` takes from each byte of `a` before it multiplies. The offsets must make up for it.
   int32_t input_shift = 0;
@@ -101,7 +107,11 @@ struct QuantizedKernels {
   bool multiplies_tiles = false;
 
   void (*sum_products)(const IntegerBlock& block);
-  void (*widen)(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns);
+  /// Widens rows, or cuts them into segments; the target has room for whole tiles. Null where bytes serve as they are.
+  void (*arrange_rows)(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
+                       const uint16_t* limits);
+  /// Makes packed weights unsigned, and finds the limits for `arrange_rows`. Null where there are no segments.
+  void (*limit_segments)(int8_t* panels, int64_t panel_count, int64_t segments, uint16_t* limits);
   void (*sum_rows)(RowsOf<const uint8_t> source, int64_t rows, int64_t columns, int32_t* sums);
   void (*scale_columns)(RowsOf<float> block, int64_t rows, int64_t columns, const float* scales);
   void (*requantize)(const Requantization& block);

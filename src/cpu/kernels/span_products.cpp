@@ -26,7 +26,7 @@ struct SpanSum {
   HWY_INLINE Integers total(Integers /*start*/) const { return value; }
 };
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 && !defined(__AVXVNNI__)
 /// Half a span's products fit 16 bits: 16 x 15 x 127 is 30,480.
 template <>
 struct SpanSum<4> {
@@ -124,8 +124,11 @@ HWY_NOINLINE void multiply_tile(const uint8_t* a, int64_t span_count, const Comp
   }
   HWY_ALIGN float spilled[kRows * kVectors * kLanes];
   for_each_sum([&](int r, int v) TENSPEED_INLINE_LAMBDA { store(sums[r][v], spilled + (r * kVectors + v) * kLanes); });
-  copy(spilled, kVectors * kLanes, 1, c.first + column, c.pitch, 1, kRows,
-       smaller(columns - column, kVectors * kLanes));
+  for (int r = 0; r < kRows; ++r) {
+    for_each_vector(smaller(columns - column, kVectors * kLanes), [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+      access.store(load(spilled + r * kVectors * kLanes + i), c.first + r * c.pitch + column + i);
+    });
+  }
 }
 
 /// The rows that fill no tile go in twos and ones, which take the whole panel at once.

@@ -36,8 +36,9 @@ IntegerGates::IntegerGates(const Node& node, size_t weights, size_t scales, cons
   const auto pack = [&](const void* source, float* target) {
     for (int direction = 0; direction < directions_; ++direction) {
       const uint8_t* first = static_cast<const uint8_t*>(source) + direction * packing_.depth() * columns;
-      packing_.pack({first, is_signed, 1, columns}, 0, packing_.panel_count(),
-                    reinterpret_cast<int8_t*>(target) + direction * packing_.bytes());
+      int8_t* packed = reinterpret_cast<int8_t*>(target) + direction * packing_.bytes();
+      packing_.pack({first, is_signed, 1, columns}, 0, packing_.panel_count(), packed);
+      packing_.finish(packed);
     }
   };
   packed_ = lowering.weights.get(node.input(weights)->constant(), format("{} integer gates", kernels_.floats->name),
@@ -54,9 +55,9 @@ IntegerGates::IntegerGates(const Node& node, size_t weights, size_t scales, cons
 }
 
 IntegerGates::Room IntegerGates::reserve(Workspace& workspace, int64_t rows) const {
-  const int64_t bytes = checked_multiply(rows, packing_.padded_depth());
-  return {workspace.add<uint8_t>(bytes, directions_),
-          workspace.add<uint8_t>(kernels_.word_factors == 2 ? checked_multiply(bytes, 2) : 0, directions_),
+  const int64_t tiled_rows = round_up(rows, kernels_.floats->tile_rows);
+  return {workspace.add<uint8_t>(checked_multiply(rows, packing_.padded_depth()), directions_),
+          workspace.add<uint8_t>(checked_multiply(tiled_rows, packing_.arranged_row_bytes()), directions_),
           workspace.add<int32_t>(rows, directions_), workspace.add<int32_t>(packing_.padded_columns(), directions_),
           workspace.add<float>(packing_.padded_columns(), directions_)};
 }
@@ -73,13 +74,13 @@ void IntegerGates::multiply(const Product& product, const Room& room, void* work
   RowsOf<const uint8_t> left{bytes, padded_depth};
   int32_t* row_sums = room.row_sums.in(workspace, direction);
   if (has_zeros_) kernels_.sum_rows(left, product.rows, depth, row_sums);
-  if (kernels_.word_factors == 2) {
-    uint8_t* wide = room.wide.in(workspace, direction);
-    kernels_.widen(left, {wide, 2 * padded_depth}, product.rows, depth);
-    left = {wide, 2 * padded_depth};
+  const int8_t* weights = reinterpret_cast<const int8_t*>(packed_.get()) + direction * packing_.bytes();
+  if (const int64_t pitch = packing_.arranged_row_bytes()) {
+    uint8_t* arranged = room.arranged.in(workspace, direction);
+    packing_.arrange(left, {arranged, pitch}, product.rows, weights);
+    left = {arranged, pitch};
   }
 
-  const int8_t* weights = reinterpret_cast<const int8_t*>(packed_.get()) + direction * packing_.bytes();
   const int64_t padded_columns = packing_.padded_columns();
   const int32_t* sums = packing_.column_sums(weights);
   const int32_t* zeros = zeros_.data() + direction * padded_columns;
@@ -102,6 +103,7 @@ void IntegerGates::multiply(const Product& product, const Room& room, void* work
                              .words = padded_depth / kernels_.word_factors,
                              .a = {left.first + row * left.pitch, left.pitch},
                              .b = weights + column * padded_depth,
+                             .column_sums = sums + column,
                              .offsets = offsets + column,
                              .row_sums = has_zeros_ ? row_sums + row : nullptr,
                              .weight_zeros = zeros + column,

@@ -11,7 +11,7 @@ namespace tenspeed::cpu {
 class IntegerGates {
  public:
   struct Room {
-    Workspace::Part<uint8_t> bytes, wide;
+    Workspace::Part<uint8_t> bytes, arranged;
     Workspace::Part<int32_t> row_sums, offsets;
     Workspace::Part<float> scales;
   };

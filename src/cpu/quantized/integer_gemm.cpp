@@ -46,7 +46,7 @@ class IntegerGemm::Run {
         rows_{shapes.rows, kernels_.multiplies_tiles ? 16 : kernels_.floats->tile_rows, 1},
         columns_{packing_.columns(), kPieceColumns, 1},
         byte_pitch_(pitch_for(packing_.padded_depth())),
-        wide_pitch_(kernels_.word_factors == 2 ? pitch_for(2 * packing_.padded_depth()) : 0) {
+        arranged_pitch_(kernels_.arrange_rows != nullptr ? pitch_for(packing_.arranged_row_bytes()) : 0) {
     const auto results = static_cast<double>(gemm.groups_ * shapes.batches * packing_.columns());
     threads_ = threads_for(
         results * static_cast<double>(std::max(shapes.rows, piece_rows_)) *
@@ -55,10 +55,10 @@ class IntegerGemm::Run {
     cut_into_tasks();
     const bool is_gathered = shapes.patches && !shapes.patches->are_pixels();
     copies_ = is_gathered || gemm.stages_.has_signed_input() ||
-              (wide_pitch_ == 0 && packing_.depth() < packing_.padded_depth());
+              (arranged_pitch_ == 0 && packing_.depth() < packing_.padded_depth());
     const int64_t most_rows = rows_.longest();
     bytes_ = workspace_.add<uint8_t>(copies_ ? checked_multiply(most_rows, byte_pitch_) : 0, threads_);
-    wide_ = workspace_.add<uint8_t>(checked_multiply(most_rows, wide_pitch_), threads_);
+    arranged_ = workspace_.add<uint8_t>(checked_multiply(most_rows, arranged_pitch_), threads_);
     row_sums_ = workspace_.add<int32_t>(most_rows, threads_);
     piece_ = workspace_.add<float>(piece_rows_ * kPieceColumns, threads_);
     held_ = workspace_.add<Held>(1, threads_);
@@ -116,7 +116,7 @@ class IntegerGemm::Run {
 
   void cut_into_tasks() {
     const bool is_resident = packing_.bytes() <= kMostResidentBytes;
-    const int64_t fitting = kRowBlockBytes / std::max(byte_pitch_, wide_pitch_);
+    const int64_t fitting = kRowBlockBytes / std::max(byte_pitch_, arranged_pitch_);
     const int64_t few = kFewPieces * piece_rows_;
     rows_.parts = ceil_div(rows_.size, is_resident ? few : std::max(fitting, few));
     if (threads_ == 1) return;
@@ -137,6 +137,7 @@ class IntegerGemm::Run {
       const ByteMatrix matrix{task.frame.input<uint8_t>(1) + shapes_.right.offset(task.batch),
                               gemm_.stages_.has_signed_weights(), shapes_.right.column_step, shapes_.right.row_pitch};
       packing_.pack(matrix, 0, packing_.panel_count(), packed_now_.in(workspace, task.thread));
+      packing_.finish(packed_now_.in(workspace, task.thread));
       held.weights = packed_now_.in(workspace, task.thread);
     }
     if (gemm_.fixed_) {
@@ -165,9 +166,9 @@ class IntegerGemm::Run {
     if (copies_) held.rows = {copy.first, copy.pitch};
     if (held.columns.has_weight_zeros)
       kernels_.sum_rows(held.rows, task.rows, depth, row_sums_.in(workspace, task.thread));
-    if (wide_pitch_ == 0) return;
-    kernels_.widen(held.rows, {wide_.in(workspace, task.thread), wide_pitch_}, task.rows, depth);
-    held.rows = {wide_.in(workspace, task.thread), wide_pitch_};
+    if (arranged_pitch_ == 0) return;
+    packing_.arrange(held.rows, {arranged_.in(workspace, task.thread), arranged_pitch_}, task.rows, held.weights);
+    held.rows = {arranged_.in(workspace, task.thread), arranged_pitch_};
   }
 
   void multiply(const Task& task, const Held& held, int64_t first_column, int64_t end_column) const {
@@ -187,6 +188,7 @@ class IntegerGemm::Run {
                                .words = depth / kernels_.word_factors,
                                .a = {held.rows.first + row * held.rows.pitch, held.rows.pitch},
                                .b = held.weights + column * depth,
+                               .column_sums = packing_.column_sums(held.weights) + column,
                                .next_b = held.weights + (column + kPieceColumns) * depth + part * ahead,
                                .next_b_count = ahead,
                                .offsets = held.columns.offsets + column,
@@ -209,12 +211,12 @@ class IntegerGemm::Run {
   Cut rows_;
   Cut columns_;
   int64_t byte_pitch_;
-  int64_t wide_pitch_;  // 0 where the factors stay bytes
+  int64_t arranged_pitch_;  // 0 where the bytes serve as they are
   int threads_ = 1;
   bool copies_ = false;
 
   Workspace workspace_;
-  Workspace::Part<uint8_t> bytes_, wide_;
+  Workspace::Part<uint8_t> bytes_, arranged_;
   Workspace::Part<int32_t> row_sums_, integers_;
   Workspace::Part<float> piece_, scales_;
   Workspace::Part<int8_t> packed_now_;
@@ -239,6 +241,9 @@ IntegerGemm::IntegerGemm(const Node& node, const Lowering& lowering, int64_t gro
       packing_.pack(matrix, index % panels, index % panels + 1,
                     reinterpret_cast<int8_t*>(target) + index / panels * packing_.bytes());
     });
+    for (int64_t group = 0; group < groups; ++group) {
+      packing_.finish(reinterpret_cast<int8_t*>(target) + group * packing_.bytes());
+    }
   };
   packed_ =
       lowering.weights.get(node.input(1)->constant(), format("{} integers in {} groups", kernels_.floats->name, groups),

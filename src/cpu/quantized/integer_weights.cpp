@@ -68,10 +68,19 @@ void IntegerPacking::pack(const ByteMatrix& matrix, int64_t first_panel, int64_t
     if (panel.columns < width_ || depth_ < padded_depth()) std::memset(panel.weights, 0, padded_depth() * width_);
     std::fill_n(panel.sums, width_, 0);
     const uint8_t* source = matrix.first + column * matrix.column_stride;
-    (word_factors_ == 8   ? pack_panel<8>
-     : word_factors_ == 4 ? pack_panel<4>
-                          : pack_panel<2>)(matrix, source, flip, panel);
+    const int64_t factors = kernels_.word_factors;
+    (factors == 8 ? pack_panel<8> : factors == 4 ? pack_panel<4> : pack_panel<2>)(matrix, source, flip, panel);
   }
+}
+
+void IntegerPacking::finish(int8_t* packed) const {
+  if (!is_in_segments()) return;
+  kernels_.limit_segments(packed, panel_count(), segment_count(), const_cast<uint16_t*>(limits(packed)));
+}
+
+int64_t IntegerPacking::arranged_row_bytes() const {
+  if (is_in_segments()) return kSegmentedRowHeaderBytes + segment_count() * kSegmentedRowBytesEach;
+  return kernels_.arrange_rows == nullptr ? 0 : 2 * padded_depth();
 }
 
 }  // namespace tenspeed::cpu

@@ -17,27 +17,44 @@ struct ByteMatrix {
   int64_t taps = 1;  ///< they are neighbours
 };
 
-/// A matrix of signed bytes in the panels of an IntegerBlock, and then the sum of each column.
+/// A matrix of signed bytes in the panels of an IntegerBlock, then the sum of each column, then any segments' limits.
 class IntegerPacking {
  public:
   IntegerPacking(const QuantizedKernels& kernels, int64_t depth, int64_t columns)
-      : word_factors_(kernels.word_factors), width_(kernels.floats->panel_width), depth_(depth), columns_(columns) {}
+      : kernels_(kernels), width_(kernels.floats->panel_width), depth_(depth), columns_(columns) {}
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
-  int64_t padded_depth() const { return round_up(depth_, word_factors_); }
+  int64_t padded_depth() const { return round_up(depth_, is_in_segments() ? kSegmentDepth : kernels_.word_factors); }
   int64_t padded_columns() const { return round_up(columns_, width_); }
   int64_t panel_count() const { return ceil_div(columns_, width_); }
-  int64_t bytes() const { return round_up(checked_multiply(padded_depth() + 4, padded_columns()), kAlignment); }
+  int64_t bytes() const {
+    return round_up(checked_multiply(padded_depth() + 4, padded_columns()) + 2 * segment_count(), kAlignment);
+  }
 
   const int32_t* column_sums(const int8_t* packed) const {
     return reinterpret_cast<const int32_t*>(packed + padded_depth() * padded_columns());
   }
   /// Fills those panels of the whole.
   void pack(const ByteMatrix& matrix, int64_t first_panel, int64_t end_panel, int8_t* packed) const;
+  /// Once, when all the panels are filled.
+  void finish(int8_t* packed) const;
+
+  /// The room that `arrange` needs for a row of the left side, or 0 where its bytes serve as they are.
+  int64_t arranged_row_bytes() const;
+  /// The target has room for whole tiles of rows.
+  void arrange(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, const int8_t* packed) const {
+    kernels_.arrange_rows(source, target, rows, depth_, limits(packed));
+  }
 
  private:
-  int64_t word_factors_;
+  bool is_in_segments() const { return kernels_.limit_segments != nullptr; }
+  int64_t segment_count() const { return is_in_segments() ? padded_depth() / kSegmentDepth : 0; }
+  const uint16_t* limits(const int8_t* packed) const {
+    return reinterpret_cast<const uint16_t*>(column_sums(packed) + padded_columns());
+  }
+
+  const QuantizedKernels& kernels_;
   int64_t width_;
   int64_t depth_;
   int64_t columns_;

@@ -1,0 +1,176 @@
+// Cuts rows into the segments of `segments.h`. By Cauchy and Schwarz, a sum of products is at most the product of the
+// two factors' lengths, so the longest half of any column's weights limits the length of a row's half.
+
+#include "cpu/kernels/x86/segments.h"
+
+namespace tenspeed::cpu::avx2 {
+namespace {
+
+constexpr int kRowPairs = kTileRows / 2;
+constexpr int64_t kLargestSum = 32767;
+// Beyond this, a pair of products with weights of 255 would saturate.
+constexpr int16_t kLargestPair = 128;
+// Below 127 squared, no factor was clamped when the centre was taken from it.
+constexpr int16_t kLargestPairOfSquares = 127 * 127 - 1;
+
+HWY_INLINE __m128i load_16(const uint8_t* from) { return _mm_loadu_si128(reinterpret_cast<const __m128i*>(from)); }
+HWY_INLINE void store_32(__m256i v, void* to) { _mm256_storeu_si256(static_cast<__m256i*>(to), v); }
+
+/// Adds up the four words of each row, which go to their `place_of`.
+template <class Add>
+HWY_INLINE __m256i reduce_rows(const __m256i (&pairs)[kRowPairs], const Add& add) {
+  const __m256i upper = add(_mm256_unpacklo_epi32(pairs[0], pairs[1]), _mm256_unpackhi_epi32(pairs[0], pairs[1]));
+  const __m256i lower = add(_mm256_unpacklo_epi32(pairs[2], pairs[2]), _mm256_unpackhi_epi32(pairs[2], pairs[2]));
+  return add(_mm256_unpacklo_epi64(upper, lower), _mm256_unpackhi_epi64(upper, lower));
+}
+
+/// Any centre gives the same sums, so a sample will do.
+uint8_t mean_of(const uint8_t* first_row, const uint8_t* last_row, int64_t columns) {
+  const int64_t count = columns / kSegmentDepth;
+  if (count == 0) return (first_row[0] + last_row[columns - 1]) / 2;
+  __m128i sums = _mm_setzero_si128();
+  for (int64_t i = 0; i < count; ++i) {
+    sums += _mm_sad_epu8(load_16(first_row + i * kSegmentDepth), _mm_setzero_si128());
+    sums += _mm_sad_epu8(load_16(last_row + i * kSegmentDepth), _mm_setzero_si128());
+  }
+  return static_cast<uint8_t>(static_cast<float>(sums[0] + sums[1]) / static_cast<float>(2 * count * kSegmentDepth));
+}
+
+class TileWriter {
+ public:
+  TileWriter(RowsOf<uint8_t> room, uint8_t centre)
+      : tile_(reinterpret_cast<SegmentedTile*>(room.first)),
+        wide_end_(reinterpret_cast<WideSegment*>(room.first + kTileRows * room.pitch)),
+        narrow_(reinterpret_cast<NarrowSegment*>(tile_ + 1)),
+        wide_(wide_end_),
+        centre_(centre) {}
+
+  HWY_INLINE void add(const __m256i (&bytes)[kRowPairs], int64_t index, uint16_t limit) {
+    if (!add_if_narrow(bytes, index, limit)) add_wide(bytes, index);
+  }
+
+  HWY_INLINE void finish() {
+    const __m256i sums = reduce_rows(wide_sums_, [](__m256i a, __m256i b) { return _mm256_add_epi32(a, b); });
+    store_32(_mm256_sub_epi32(_mm256_setzero_si256(), _mm256_slli_epi32(sums, 7)), tile_->wide_starts);
+    tile_->narrow_count = narrow_ - reinterpret_cast<NarrowSegment*>(tile_ + 1);
+    tile_->wide_count = wide_end_ - wide_;
+    tile_->centre = centre_;
+  }
+
+ private:
+  /// What it writes in vain is in room that a wide segment is larger than.
+  HWY_INLINE bool add_if_narrow(const __m256i (&bytes)[kRowPairs], int64_t index, uint16_t limit) {
+    __m256i sums[kRowPairs], squares[kRowPairs];
+    __m256i largest_sum = _mm256_setzero_si256();
+    __m256i largest_squares = _mm256_setzero_si256();
+    TENSPEED_UNROLL
+    for (int p = 0; p < kRowPairs; ++p) {
+      const __m256i x = _mm256_subs_epi8(bytes[p] ^ _mm256_set1_epi8(-128), _mm256_set1_epi8(signed_centre()));
+      store_32(x, narrow_->factors[2 * p]);
+      sums[p] = _mm256_maddubs_epi16(_mm256_set1_epi8(1), x);
+      // With -128 this is negative, and so too large as an unsigned number.
+      squares[p] = _mm256_maddubs_epi16(_mm256_abs_epi8(x), _mm256_abs_epi8(x));
+      largest_sum = _mm256_max_epu16(largest_sum, _mm256_abs_epi16(sums[p]));
+      largest_squares = _mm256_max_epu16(largest_squares, squares[p]);
+    }
+    const __m256i lengths = reduce_rows(squares, [](__m256i a, __m256i b) { return _mm256_adds_epu16(a, b); });
+    const __m256i excess = _mm256_subs_epu16(largest_sum, _mm256_set1_epi16(kLargestPair)) |
+                           _mm256_subs_epu16(largest_squares, _mm256_set1_epi16(kLargestPairOfSquares)) |
+                           _mm256_subs_epu16(lengths, _mm256_set1_epi16(static_cast<int16_t>(limit)));
+    if (_mm256_testz_si256(excess, excess) == 0) return false;
+    const __m256i totals = reduce_rows(sums, [](__m256i a, __m256i b) { return _mm256_add_epi16(a, b); });
+    store_32(_mm256_mullo_epi16(totals, _mm256_set1_epi16(-128)), narrow_->starts);
+    narrow_++->index = static_cast<int32_t>(index);
+    return true;
+  }
+
+  HWY_INLINE void add_wide(const __m256i (&bytes)[kRowPairs], int64_t index) {
+    (--wide_)->index = index;
+    TENSPEED_UNROLL
+    for (int p = 0; p < kRowPairs; ++p) {
+      const __m256i even = _mm256_sub_epi16(bytes[p] & _mm256_set1_epi16(0xFF), _mm256_set1_epi16(centre_));
+      const __m256i odd = _mm256_sub_epi16(_mm256_srli_epi16(bytes[p], 8), _mm256_set1_epi16(centre_));
+      store_32(even, wide_->factors[0][2 * p]);
+      store_32(odd, wide_->factors[1][2 * p]);
+      wide_sums_[p] =
+          _mm256_add_epi32(wide_sums_[p], _mm256_madd_epi16(_mm256_add_epi16(even, odd), _mm256_set1_epi16(1)));
+    }
+  }
+
+  char signed_centre() const { return static_cast<char>(centre_ - 128); }
+
+  SegmentedTile* tile_;
+  WideSegment* wide_end_;
+  NarrowSegment* narrow_;
+  WideSegment* wide_;
+  uint8_t centre_;
+  __m256i wide_sums_[kRowPairs] = {};
+};
+
+/// The last bytes of a row, and the centre after them.
+HWY_INLINE __m128i load_end(const uint8_t* row, int64_t columns, __m128i centre) {
+  if (columns < kSegmentDepth) {
+    __builtin_memcpy(&centre, row, columns);
+    return centre;
+  }
+  static constexpr uint8_t kSlide[2 * kSegmentDepth] = {0,   1,   2,   3,   4,   5,   6,   7,   8,   9,   10,
+                                                        11,  12,  13,  14,  15,  128, 128, 128, 128, 128, 128,
+                                                        128, 128, 128, 128, 128, 128, 128, 128, 128, 128};
+  const __m128i places = load_16(kSlide + kSegmentDepth - columns % kSegmentDepth);
+  return _mm_shuffle_epi8(load_16(row + columns - kSegmentDepth) ^ centre, places) ^ centre;
+}
+
+}  // namespace
+
+void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
+                  const uint16_t* limits) {
+  const int64_t whole = columns / kSegmentDepth;
+  for (int64_t row = 0; row < rows; row += kTileRows) {
+    const uint8_t* from[kTileRows];
+    for (int r = 0; r < kTileRows; ++r) from[r] = source.first + smaller(row + r, rows - 1) * source.pitch;
+    const uint8_t centre = mean_of(from[0], from[kTileRows - 1], columns);
+    TileWriter tile({target.first + row * target.pitch, target.pitch}, centre);
+    const auto add = [&](int64_t index, const auto& load) TENSPEED_INLINE_LAMBDA {
+      tile.add({_mm256_setr_m128i(load(from[0]), load(from[1])), _mm256_setr_m128i(load(from[2]), load(from[3])),
+                _mm256_setr_m128i(load(from[4]), load(from[5]))},
+               index, limits[index]);
+    };
+    for (int64_t i = 0; i < whole; ++i) {
+      add(i, [&](const uint8_t* bytes) TENSPEED_INLINE_LAMBDA { return load_16(bytes + i * kSegmentDepth); });
+    }
+    if (columns % kSegmentDepth != 0) {
+      add(whole, [&](const uint8_t* bytes) TENSPEED_INLINE_LAMBDA {
+        return load_end(bytes, columns, _mm_set1_epi8(static_cast<char>(centre)));
+      });
+    }
+    tile.finish();
+  }
+}
+
+void limit_segments(int8_t* panels, int64_t panel_count, int64_t segments, uint16_t* limits) {
+  for (int64_t segment = 0; segment < segments; ++segment) limits[segment] = UINT16_MAX - 1;
+  for (int64_t panel = 0; panel < panel_count; ++panel) {
+    for (int64_t segment = 0; segment < segments; ++segment, panels += kSegmentWeightBytes) {
+      // The pairs of a word are the neighbouring lanes here, so each lane has half of a column's segment.
+      Integers longest = splat_integer(1);
+      TENSPEED_UNROLL
+      for (int64_t column = 0; column < kPanelWidth; column += kLanes / 2) {
+        Integers squares = hn::Zero(kInts);
+        TENSPEED_UNROLL
+        for (int64_t word = 0; word < kSegmentWords; ++word) {
+          auto* place = reinterpret_cast<__m128i*>(panels + (word * kPanelWidth + column) * kWordFactors);
+          const __m128i bytes = _mm_loadu_si128(place);
+          squares += Integers{_mm256_madd_epi16(_mm256_cvtepi8_epi16(bytes), _mm256_cvtepi8_epi16(bytes))};
+          _mm_storeu_si128(place, bytes ^ _mm_set1_epi8(-128));
+        }
+        longest = hn::Max(longest, squares);
+      }
+      const int64_t squared_length = hn::GetLane(hn::MaxOfLanes(kInts, longest));
+      if (squared_length * limits[segment] > kLargestSum * kLargestSum) {
+        limits[segment] = static_cast<uint16_t>(kLargestSum * kLargestSum / squared_length);
+      }
+    }
+  }
+}
+
+}  // namespace tenspeed::cpu::avx2
