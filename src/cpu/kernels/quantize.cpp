@@ -14,6 +14,33 @@ HWY_INLINE void for_each_vector_of(int64_t rows, int64_t columns, bool has_gaps,
   }
 }
 
+/// Stores the low bytes of `bytes_of(row, column, access)` for each vector.
+template <class Body>
+HWY_INLINE void fill_bytes(RowsOf<uint8_t> target, int64_t rows, int64_t columns, bool has_gaps, const Body& bytes_of) {
+  const int64_t count = has_gaps ? columns : rows * columns;
+  for (int64_t row = 0; row < (has_gaps ? rows : 1); ++row, target.first += target.pitch) {
+    int64_t done = 0;
+#if HWY_TARGET == HWY_AVX2
+    // To narrow four vectors takes little more than to narrow one.
+    for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+      const auto pair = [&](int64_t i) TENSPEED_INLINE_LAMBDA {
+        const __m256i halves = _mm256_blend_epi16(bytes_of(row, i, Whole{}).raw,
+                                                  _mm256_slli_epi32(bytes_of(row, i + kLanes, Whole{}).raw, 16), 0xAA);
+        return halves & _mm256_set1_epi16(0xFF);
+      };
+      const __m256i order =
+          _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15));
+      const __m256i bytes = _mm256_shuffle_epi8(_mm256_packus_epi16(pair(done), pair(done + 2 * kLanes)), order);
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(target.first + done),
+                          _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+    }
+#endif
+    for_each_vector(count - done, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+      store_bytes(access, bytes_of(row, done + i, access), target.first + done + i);
+    });
+  }
+}
+
 class Encoder {
  public:
   HWY_INLINE explicit Encoder(const Quantization& to)
@@ -56,10 +83,10 @@ void requantize(const Requantization& given) {
   const bool has_gaps = block.source.pitch != block.columns || block.target.pitch != block.columns ||
                         (block.residual.first != nullptr && block.residual.pitch != block.columns);
   const auto convert = [&](const auto& bytes_of) TENSPEED_INLINE_LAMBDA {
-    for_each_vector_of(block.rows, block.columns, has_gaps, [&](int64_t row, int64_t i, auto access) {
-      const Vector x = access.load(block.source.first + row * block.source.pitch + i);
-      store_bytes(access, bytes_of(x, row, i, access), block.target.first + row * block.target.pitch + i);
-    });
+    fill_bytes(block.target, block.rows, block.columns, has_gaps,
+               [&](int64_t row, int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+                 return bytes_of(access.load(block.source.first + row * block.source.pitch + i), row, i, access);
+               });
   };
   if (block.residual.first == nullptr) {
     if (block.divisor == 1) return convert([&](Vector x, auto...) TENSPEED_INLINE_LAMBDA { return result.bytes(x); });
@@ -79,10 +106,9 @@ void quantize(RowsOf<const float> source, RowsOf<uint8_t> target, int64_t rows, 
   const Encoder encoder(to);
   const Vector scale = splat(to.scale);
   const bool has_gaps = source.pitch != columns || target.pitch != columns;
-  for_each_vector_of(rows, columns, has_gaps, [&](int64_t row, int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
+  fill_bytes(target, rows, columns, has_gaps, [&](int64_t row, int64_t i, auto access) TENSPEED_INLINE_LAMBDA {
     const Vector steps = access.load(source.first + row * source.pitch + i) / scale;
-    store_bytes(access, hn::IfThenZeroElse(hn::RebindMask(kInts, hn::IsNaN(steps)), encoder.bytes(steps)),
-                target.first + row * target.pitch + i);
+    return hn::IfThenZeroElse(hn::RebindMask(kInts, hn::IsNaN(steps)), encoder.bytes(steps));
   });
 }
 

@@ -36,6 +36,9 @@ uint8_t mean_of(const uint8_t* first_row, const uint8_t* last_row, int64_t colum
   return static_cast<uint8_t>(static_cast<float>(sums[0] + sums[1]) / static_cast<float>(2 * count * kSegmentDepth));
 }
 
+/// A low mean comes from a rectifier, whose outliers are all above it.
+uint8_t centre_for(uint8_t mean) { return mean + smaller(smaller(mean, 24), larger(64 - mean, 0)); }
+
 class TileWriter {
  public:
   TileWriter(RowsOf<uint8_t> room, uint8_t centre)
@@ -128,7 +131,7 @@ void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t 
   for (int64_t row = 0; row < rows; row += kTileRows) {
     const uint8_t* from[kTileRows];
     for (int r = 0; r < kTileRows; ++r) from[r] = source.first + smaller(row + r, rows - 1) * source.pitch;
-    const uint8_t centre = mean_of(from[0], from[kTileRows - 1], columns);
+    const uint8_t centre = centre_for(mean_of(from[0], from[kTileRows - 1], columns));
     TileWriter tile({target.first + row * target.pitch, target.pitch}, centre);
     const auto add = [&](int64_t index, const auto& load) TENSPEED_INLINE_LAMBDA {
       tile.add({_mm256_setr_m128i(load(from[0]), load(from[1])), _mm256_setr_m128i(load(from[2]), load(from[3])),
