@@ -168,16 +168,16 @@ TEST(IntegerMatMul, NarrowRowsWithOutliersAreExact) {
 
 // The second row of each tile has one run of equal bytes, of every height, among bytes at the centre.
 TEST(IntegerMatMul, SumsAtTheEdgeOf16BitsAreExact) {
-  for (const int64_t run : {1, 2, 16}) {
+  for (const int64_t run : {1, 2, 16, 32}) {
     for (const int64_t centre : {0, 128, 255}) {
       for (const int64_t weight : {-128, -41, 1, 127}) {
         SCOPED_TRACE(::testing::Message() << run << " bytes, centre " << centre << ", weight " << weight);
         ModelBuilder m;
-        Tensor x = m.integers(DType::UInt8, {6 * 256, 16}, centre, centre);
+        Tensor x = m.integers(DType::UInt8, {1536, 32}, centre, centre);
         for (int64_t height = 0; height < 256; ++height) {
-          std::fill_n(x.data<uint8_t>() + (6 * height + 1) * 16, run, static_cast<uint8_t>(height));
+          std::fill_n(x.data<uint8_t>() + (6 * height + 1) * 32, run, static_cast<uint8_t>(height));
         }
-        Tensor weights = m.integers(DType::Int8, {16, 2}, 0, 0);
+        Tensor weights = m.integers(DType::Int8, {32, 2}, 0, 0);
         std::fill_n(weights.data<int8_t>(), 2 * run, static_cast<int8_t>(weight));
         expect_exact_product(m, x, weights);
       }

@@ -54,8 +54,7 @@ HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
 #if HWY_TARGET == HWY_NEON
     add_words(sums, {block.a.first + row * block.a.pitch, block.a.pitch}, panel, block.words, prefetch);
 #elif TENSPEED_IN_SEGMENTS
-    add_segments(sums, {block.a.first + row * block.a.pitch, block.a.pitch}, panel, block.column_sums + column,
-                 prefetch);
+    add_segments(sums, block.a.first + row * block.a.pitch, panel, block.column_sums + column, prefetch);
 #else
     constexpr int64_t kPanelRowBytes = kPanelWidth * kWordFactors;
     const int8_t* end = panel + block.words * kPanelRowBytes;
@@ -129,7 +128,7 @@ void sum_products(const IntegerBlock& block) {
 
 #if !TENSPEED_IN_SEGMENTS
 void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
-                  const uint16_t* /*limits*/) {
+                  const SegmentLimit* /*limits*/) {
   for (int64_t row = 0; row < rows; ++row) {
     const uint8_t* __restrict from = source.first + row * source.pitch;
     auto* __restrict to = reinterpret_cast<uint16_t*>(target.first + row * target.pitch);

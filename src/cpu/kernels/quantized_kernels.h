@@ -39,7 +39,13 @@ struct IntegerBlock {
 /// On AVX2 the depth is a multiple of this. An arranged row needs room for a header, and for each such segment.
 constexpr int64_t kSegmentDepth = 16;
 constexpr int64_t kSegmentedRowHeaderBytes = 16;
-constexpr int64_t kSegmentedRowBytesEach = 36;
+constexpr int64_t kSegmentedRowBytesEach = 52;
+
+/// How large the squares of half a row's segment may add up to, and those of it and the next one.
+struct SegmentLimit {
+  uint16_t alone;
+  uint16_t paired;
+};
 
 /// Quantises a block, and then perhaps its sum with a residual. It multiplies by reciprocals where a scale is not 1.
 struct Requantization {
@@ -109,9 +115,9 @@ struct QuantizedKernels {
   void (*sum_products)(const IntegerBlock& block);
   /// Widens rows, or cuts them into segments; the target has room for whole tiles. Null where bytes serve as they are.
   void (*arrange_rows)(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
-                       const uint16_t* limits);
+                       const SegmentLimit* limits);
   /// Makes packed weights unsigned, and finds the limits for `arrange_rows`. Null where there are no segments.
-  void (*limit_segments)(int8_t* panels, int64_t panel_count, int64_t segments, uint16_t* limits);
+  void (*limit_segments)(int8_t* panels, int64_t panel_count, int64_t segments, SegmentLimit* limits);
   void (*sum_rows)(RowsOf<const uint8_t> source, int64_t rows, int64_t columns, int32_t* sums);
   void (*scale_columns)(RowsOf<float> block, int64_t rows, int64_t columns, const float* scales);
   void (*requantize)(const Requantization& block);

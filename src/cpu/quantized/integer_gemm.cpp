@@ -116,7 +116,7 @@ class IntegerGemm::Run {
 
   void cut_into_tasks() {
     const bool is_resident = packing_.bytes() <= kMostResidentBytes;
-    const int64_t fitting = kRowBlockBytes / std::max(byte_pitch_, arranged_pitch_);
+    const int64_t fitting = kRowBlockBytes / (arranged_pitch_ != 0 ? 2 * byte_pitch_ : byte_pitch_);
     const int64_t few = kFewPieces * piece_rows_;
     rows_.parts = ceil_div(rows_.size, is_resident ? few : std::max(fitting, few));
     if (threads_ == 1) return;

@@ -29,7 +29,9 @@ class IntegerPacking {
   int64_t padded_columns() const { return round_up(columns_, width_); }
   int64_t panel_count() const { return ceil_div(columns_, width_); }
   int64_t bytes() const {
-    return round_up(checked_multiply(padded_depth() + 4, padded_columns()) + 2 * segment_count(), kAlignment);
+    return round_up(
+        checked_multiply(padded_depth() + 4, padded_columns()) + int64_t{sizeof(SegmentLimit)} * segment_count(),
+        kAlignment);
   }
 
   const int32_t* column_sums(const int8_t* packed) const {
@@ -50,8 +52,8 @@ class IntegerPacking {
  private:
   bool is_in_segments() const { return kernels_.limit_segments != nullptr; }
   int64_t segment_count() const { return is_in_segments() ? padded_depth() / kSegmentDepth : 0; }
-  const uint16_t* limits(const int8_t* packed) const {
-    return reinterpret_cast<const uint16_t*>(column_sums(packed) + padded_columns());
+  const SegmentLimit* limits(const int8_t* packed) const {
+    return reinterpret_cast<const SegmentLimit*>(column_sums(packed) + padded_columns());
   }
 
   const QuantizedKernels& kernels_;

@@ -39,42 +39,68 @@ uint8_t mean_of(const uint8_t* first_row, const uint8_t* last_row, int64_t colum
 /// A low mean comes from a rectifier, whose outliers are all above it.
 uint8_t centre_for(uint8_t mean) { return mean + smaller(smaller(mean, 24), larger(64 - mean, 0)); }
 
+/// A segment of each row, two rows to a vector.
+using SegmentBytes = __m256i[kRowPairs];
+
 class TileWriter {
  public:
-  TileWriter(RowsOf<uint8_t> room, uint8_t centre)
+  TileWriter(RowsOf<uint8_t> room, int64_t segments, uint8_t centre)
       : tile_(reinterpret_cast<SegmentedTile*>(room.first)),
-        wide_end_(reinterpret_cast<WideSegment*>(room.first + kTileRows * room.pitch)),
-        narrow_(reinterpret_cast<NarrowSegment*>(tile_ + 1)),
-        wide_(wide_end_),
-        centre_(centre) {}
+        pair_(reinterpret_cast<NarrowSegments<2>*>(tile_ + 1)),
+        single_(reinterpret_cast<NarrowSegments<1>*>(pair_ + segments / 2)),
+        wide_(reinterpret_cast<WideSegment*>(room.first + kTileRows * room.pitch)),
+        centre_(centre) {
+    tile_->singles = single_;
+    tile_->wide_end = wide_;
+    tile_->centre = centre;
+  }
 
-  HWY_INLINE void add(const __m256i (&bytes)[kRowPairs], int64_t index, uint16_t limit) {
-    if (!add_if_narrow(bytes, index, limit)) add_wide(bytes, index);
+  /// `load(index, bytes)` gives a segment.
+  template <class Load>
+  HWY_INLINE void add_one(const Load& load, int64_t index, const SegmentLimit* limits) {
+    if (add_if_narrow(single_, load, index, limits[index].alone)) return;
+    SegmentBytes bytes;
+    load(index, bytes);
+    add_wide(bytes, index);
+  }
+  template <class Load>
+  HWY_INLINE void add_two(const Load& load, int64_t index, const SegmentLimit* limits) {
+    if (add_if_narrow(pair_, load, index, limits[index].paired)) return;
+    for (const int64_t end = index + 2; index < end; ++index) add_one(load, index, limits);
   }
 
   HWY_INLINE void finish() {
     const __m256i sums = reduce_rows(wide_sums_, [](__m256i a, __m256i b) { return _mm256_add_epi32(a, b); });
     store_32(_mm256_sub_epi32(_mm256_setzero_si256(), _mm256_slli_epi32(sums, 7)), tile_->wide_starts);
-    tile_->narrow_count = narrow_ - reinterpret_cast<NarrowSegment*>(tile_ + 1);
-    tile_->wide_count = wide_end_ - wide_;
-    tile_->centre = centre_;
+    tile_->pairs_end = pair_;
+    tile_->singles_end = single_;
+    tile_->wide = wide_;
   }
 
  private:
-  /// What it writes in vain is in room that a wide segment is larger than.
-  HWY_INLINE bool add_if_narrow(const __m256i (&bytes)[kRowPairs], int64_t index, uint16_t limit) {
-    __m256i sums[kRowPairs], squares[kRowPairs];
+  /// It writes at `next` even where it does not advance it. A wide segment takes more room than that.
+  template <int kCount, class Load>
+  HWY_INLINE bool add_if_narrow(NarrowSegments<kCount>*& next, const Load& load, int64_t index, uint16_t limit) const {
+    __m256i sums[kRowPairs] = {};
+    __m256i squares[kRowPairs];
     __m256i largest_sum = _mm256_setzero_si256();
     __m256i largest_squares = _mm256_setzero_si256();
     TENSPEED_UNROLL
-    for (int p = 0; p < kRowPairs; ++p) {
-      const __m256i x = _mm256_subs_epi8(bytes[p] ^ _mm256_set1_epi8(-128), _mm256_set1_epi8(signed_centre()));
-      store_32(x, narrow_->factors[2 * p]);
-      sums[p] = _mm256_maddubs_epi16(_mm256_set1_epi8(1), x);
-      // With -128 this is negative, and so too large as an unsigned number.
-      squares[p] = _mm256_maddubs_epi16(_mm256_abs_epi8(x), _mm256_abs_epi8(x));
-      largest_sum = _mm256_max_epu16(largest_sum, _mm256_abs_epi16(sums[p]));
-      largest_squares = _mm256_max_epu16(largest_squares, squares[p]);
+    for (int i = 0; i < kCount; ++i) {
+      SegmentBytes bytes;
+      load(index + i, bytes);
+      TENSPEED_UNROLL
+      for (int64_t p = 0; p < kRowPairs; ++p) {
+        const __m256i x = _mm256_subs_epi8(bytes[p] ^ _mm256_set1_epi8(-128), _mm256_set1_epi8(signed_centre()));
+        store_32(x, next->factors[i][2 * p]);
+        const __m256i sum = _mm256_maddubs_epi16(_mm256_set1_epi8(1), x);
+        // With -128 this is negative, and so too large as an unsigned number.
+        const __m256i square = _mm256_maddubs_epi16(_mm256_abs_epi8(x), _mm256_abs_epi8(x));
+        largest_sum = _mm256_max_epu16(largest_sum, _mm256_abs_epi16(sum));
+        largest_squares = _mm256_max_epu16(largest_squares, square);
+        sums[p] = _mm256_add_epi16(sums[p], sum);
+        squares[p] = i == 0 ? square : _mm256_adds_epu16(squares[p], square);
+      }
     }
     const __m256i lengths = reduce_rows(squares, [](__m256i a, __m256i b) { return _mm256_adds_epu16(a, b); });
     const __m256i excess = _mm256_subs_epu16(largest_sum, _mm256_set1_epi16(kLargestPair)) |
@@ -82,15 +108,15 @@ class TileWriter {
                            _mm256_subs_epu16(lengths, _mm256_set1_epi16(static_cast<int16_t>(limit)));
     if (_mm256_testz_si256(excess, excess) == 0) return false;
     const __m256i totals = reduce_rows(sums, [](__m256i a, __m256i b) { return _mm256_add_epi16(a, b); });
-    store_32(_mm256_mullo_epi16(totals, _mm256_set1_epi16(-128)), narrow_->starts);
-    narrow_++->index = static_cast<int32_t>(index);
+    store_32(_mm256_mullo_epi16(totals, _mm256_set1_epi16(-128)), next->starts);
+    next++->index = static_cast<int32_t>(index);
     return true;
   }
 
-  HWY_INLINE void add_wide(const __m256i (&bytes)[kRowPairs], int64_t index) {
+  HWY_INLINE void add_wide(const SegmentBytes& bytes, int64_t index) {
     (--wide_)->index = index;
     TENSPEED_UNROLL
-    for (int p = 0; p < kRowPairs; ++p) {
+    for (int64_t p = 0; p < kRowPairs; ++p) {
       const __m256i even = _mm256_sub_epi16(bytes[p] & _mm256_set1_epi16(0xFF), _mm256_set1_epi16(centre_));
       const __m256i odd = _mm256_sub_epi16(_mm256_srli_epi16(bytes[p], 8), _mm256_set1_epi16(centre_));
       store_32(even, wide_->factors[0][2 * p]);
@@ -103,8 +129,8 @@ class TileWriter {
   char signed_centre() const { return static_cast<char>(centre_ - 128); }
 
   SegmentedTile* tile_;
-  WideSegment* wide_end_;
-  NarrowSegment* narrow_;
+  NarrowSegments<2>* pair_;
+  NarrowSegments<1>* single_;
   WideSegment* wide_;
   uint8_t centre_;
   __m256i wide_sums_[kRowPairs] = {};
@@ -123,55 +149,82 @@ HWY_INLINE __m128i load_end(const uint8_t* row, int64_t columns, __m128i centre)
   return _mm_shuffle_epi8(load_16(row + columns - kSegmentDepth) ^ centre, places) ^ centre;
 }
 
+/// For each half of each column of a panel's segment, the sum of its weights' squares.
+struct HalfSquares {
+  static constexpr int64_t kColumnsEach = kLanes / 2;
+  Integers lanes[kPanelWidth / kColumnsEach];
+};
+
+HWY_INLINE HalfSquares measure_and_flip(int8_t* weights) {
+  HalfSquares squares = {};
+  TENSPEED_UNROLL
+  for (int64_t column = 0; column < kSegmentWords * kPanelWidth; column += HalfSquares::kColumnsEach) {
+    auto* place = reinterpret_cast<__m128i*>(weights + column * kWordFactors);
+    const __m128i bytes = _mm_loadu_si128(place);
+    squares.lanes[column % kPanelWidth / HalfSquares::kColumnsEach] +=
+        Integers{_mm256_madd_epi16(_mm256_cvtepi8_epi16(bytes), _mm256_cvtepi8_epi16(bytes))};
+    _mm_storeu_si128(place, bytes ^ _mm_set1_epi8(-128));
+  }
+  return squares;
+}
+
+HWY_INLINE void tighten(uint16_t& limit, const HalfSquares& squares, const HalfSquares& more) {
+  Integers largest = hn::Zero(kInts);
+  TENSPEED_UNROLL
+  for (int64_t i = 0; i < kPanelWidth / HalfSquares::kColumnsEach; ++i) {
+    largest = hn::Max(largest, squares.lanes[i] + more.lanes[i]);
+  }
+  const int64_t squared_length = hn::GetLane(hn::MaxOfLanes(kInts, largest));
+  if (squared_length * limit > kLargestSum * kLargestSum) {
+    limit = static_cast<uint16_t>(kLargestSum * kLargestSum / squared_length);
+  }
+}
+
 }  // namespace
 
 void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
-                  const uint16_t* limits) {
+                  const SegmentLimit* limits) {
   const int64_t whole = columns / kSegmentDepth;
+  const int64_t segments = (columns + kSegmentDepth - 1) / kSegmentDepth;
   for (int64_t row = 0; row < rows; row += kTileRows) {
     const uint8_t* from[kTileRows];
     for (int r = 0; r < kTileRows; ++r) from[r] = source.first + smaller(row + r, rows - 1) * source.pitch;
     const uint8_t centre = centre_for(mean_of(from[0], from[kTileRows - 1], columns));
-    TileWriter tile({target.first + row * target.pitch, target.pitch}, centre);
-    const auto add = [&](int64_t index, const auto& load) TENSPEED_INLINE_LAMBDA {
-      tile.add({_mm256_setr_m128i(load(from[0]), load(from[1])), _mm256_setr_m128i(load(from[2]), load(from[3])),
-                _mm256_setr_m128i(load(from[4]), load(from[5]))},
-               index, limits[index]);
+    TileWriter tile({target.first + row * target.pitch, target.pitch}, segments, centre);
+    const auto load_whole = [&](int64_t index, SegmentBytes& bytes) TENSPEED_INLINE_LAMBDA {
+      TENSPEED_UNROLL
+      for (int64_t p = 0; p < kRowPairs; ++p) {
+        bytes[p] = _mm256_setr_m128i(load_16(from[2 * p] + index * kSegmentDepth),
+                                     load_16(from[2 * p + 1] + index * kSegmentDepth));
+      }
     };
-    for (int64_t i = 0; i < whole; ++i) {
-      add(i, [&](const uint8_t* bytes) TENSPEED_INLINE_LAMBDA { return load_16(bytes + i * kSegmentDepth); });
-    }
-    if (columns % kSegmentDepth != 0) {
-      add(whole, [&](const uint8_t* bytes) TENSPEED_INLINE_LAMBDA {
-        return load_end(bytes, columns, _mm_set1_epi8(static_cast<char>(centre)));
-      });
-    }
+    const auto load_any = [&](int64_t index, SegmentBytes& bytes) TENSPEED_INLINE_LAMBDA {
+      if (index < whole) return load_whole(index, bytes);
+      const __m128i padding = _mm_set1_epi8(static_cast<char>(centre));
+      TENSPEED_UNROLL
+      for (int64_t p = 0; p < kRowPairs; ++p) {
+        bytes[p] =
+            _mm256_setr_m128i(load_end(from[2 * p], columns, padding), load_end(from[2 * p + 1], columns, padding));
+      }
+    };
+    int64_t index = 0;
+    for (; index + 2 <= whole; index += 2) tile.add_two(load_whole, index, limits);
+    if (segments - index == 2) tile.add_two(load_any, index, limits);
+    if (segments - index == 1) tile.add_one(load_any, index, limits);
     tile.finish();
   }
 }
 
-void limit_segments(int8_t* panels, int64_t panel_count, int64_t segments, uint16_t* limits) {
-  for (int64_t segment = 0; segment < segments; ++segment) limits[segment] = UINT16_MAX - 1;
+void limit_segments(int8_t* panels, int64_t panel_count, int64_t segments, SegmentLimit* limits) {
+  // A sum of squares that saturates must be beyond any limit.
+  for (int64_t segment = 0; segment < segments; ++segment) limits[segment] = {UINT16_MAX - 1, UINT16_MAX - 1};
   for (int64_t panel = 0; panel < panel_count; ++panel) {
+    HalfSquares earlier = {};
     for (int64_t segment = 0; segment < segments; ++segment, panels += kSegmentWeightBytes) {
-      // The pairs of a word are the neighbouring lanes here, so each lane has half of a column's segment.
-      Integers longest = splat_integer(1);
-      TENSPEED_UNROLL
-      for (int64_t column = 0; column < kPanelWidth; column += kLanes / 2) {
-        Integers squares = hn::Zero(kInts);
-        TENSPEED_UNROLL
-        for (int64_t word = 0; word < kSegmentWords; ++word) {
-          auto* place = reinterpret_cast<__m128i*>(panels + (word * kPanelWidth + column) * kWordFactors);
-          const __m128i bytes = _mm_loadu_si128(place);
-          squares += Integers{_mm256_madd_epi16(_mm256_cvtepi8_epi16(bytes), _mm256_cvtepi8_epi16(bytes))};
-          _mm_storeu_si128(place, bytes ^ _mm_set1_epi8(-128));
-        }
-        longest = hn::Max(longest, squares);
-      }
-      const int64_t squared_length = hn::GetLane(hn::MaxOfLanes(kInts, longest));
-      if (squared_length * limits[segment] > kLargestSum * kLargestSum) {
-        limits[segment] = static_cast<uint16_t>(kLargestSum * kLargestSum / squared_length);
-      }
+      const HalfSquares squares = measure_and_flip(panels);
+      tighten(limits[segment].alone, squares, {});
+      if (segment % 2 == 1) tighten(limits[segment - 1].paired, squares, earlier);
+      earlier = squares;
     }
   }
 }

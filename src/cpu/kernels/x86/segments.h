@@ -16,10 +16,12 @@ constexpr int64_t kSegmentWeightBytes = kSegmentDepth * kPanelWidth;
 /// Where a row's element is in a vector that was reduced from pairs of rows.
 constexpr int place_of(int row) { return row % 2 * 4 + row / 2; }
 
-/// Each lane of 16 bits sums half of a segment: the first two factors of each word, or the last two.
-struct NarrowSegment {
-  int32_t factors[kTileRows][kSegmentWords];  ///< signed bytes
-  int32_t starts[7];                          ///< for both halves, by `place_of`
+/// One segment, or two neighbours that are narrow even together. Each lane of 16 bits sums half of their factors: the
+/// first two of each word, or the last two.
+template <int kCount>
+struct NarrowSegments {
+  int32_t factors[kCount][kTileRows][kSegmentWords];  ///< signed bytes
+  int32_t starts[7];                                  ///< for both halves, by `place_of`
   int32_t index;
 };
 
@@ -28,16 +30,19 @@ struct WideSegment {
   int64_t index;
 };
 
-/// The start of a tile's room. Its narrow segments follow, and its wide ones end where the room does.
+/// The start of a tile's room. The pairs follow it, and the wide segments end where the room does.
 struct SegmentedTile {
   int32_t wide_starts[8];  ///< by `place_of`
-  int64_t narrow_count;
-  int64_t wide_count;
+  const NarrowSegments<2>* pairs_end;
+  const NarrowSegments<1>* singles;
+  const NarrowSegments<1>* singles_end;
+  const WideSegment* wide;
+  const WideSegment* wide_end;
   int32_t centre;  ///< what was taken from each byte
-  int32_t unused[3];
+  int32_t unused[5];
 };
 static_assert(sizeof(SegmentedTile) <= kTileRows * kSegmentedRowHeaderBytes);
-static_assert(sizeof(WideSegment) <= kTileRows * kSegmentedRowBytesEach);
+static_assert(sizeof(NarrowSegments<2>) / 2 + sizeof(WideSegment) <= kTileRows * kSegmentedRowBytesEach);
 
 // The order and the registers are fixed, since all 16 are taken.
 HWY_INLINE void add_narrow_products(__m256i& sums, __m256i weights, __m256i factors) {
@@ -54,19 +59,20 @@ HWY_INLINE __m256i broadcast_now(const int32_t& word) {
   return lanes;
 }
 
-template <int kRows, int kVectors>
-HWY_INLINE void add_segment(Integers (&sums)[kRows][kVectors], const NarrowSegment& segment, const int8_t* panel) {
+template <int kRows, int kVectors, int kCount>
+HWY_INLINE void add_segment(Integers (&sums)[kRows][kVectors], const NarrowSegments<kCount>& segment,
+                            const int8_t* panel) {
   static constexpr int32_t kOnes = 0x00010001;
   const int8_t* b = panel + segment.index * kSegmentWeightBytes;
   __m256i halves[kRows][kVectors];
   TENSPEED_UNROLL
-  for (int word = 0; word < kSegmentWords; ++word) {
+  for (int word = 0; word < kCount * kSegmentWords; ++word) {
     Integers weights[kVectors];
     TENSPEED_UNROLL
     for (int v = 0; v < kVectors; ++v) weights[v] = load_words(b + (word * kPanelWidth + v * kLanes) * kWordFactors);
     TENSPEED_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      const __m256i factors = broadcast_now(segment.factors[r][word]);
+      const __m256i factors = broadcast_now(segment.factors[word / kSegmentWords][r][word % kSegmentWords]);
       const __m256i start = word == 0 ? broadcast_now(segment.starts[place_of(r)]) : factors;
       TENSPEED_UNROLL
       for (int v = 0; v < kVectors; ++v) {
@@ -120,9 +126,9 @@ HWY_INLINE void add_segment(Integers (&sums)[kRows][kVectors], const WideSegment
 
 /// Adds the products of the tile at `a` with a panel. Calls `prefetch()` once for each segment.
 template <int kRows, int kVectors, class Prefetch>
-HWY_INLINE void add_segments(Integers (&sums)[kRows][kVectors], RowsOf<const uint8_t> a, const int8_t* panel,
+HWY_INLINE void add_segments(Integers (&sums)[kRows][kVectors], const uint8_t* a, const int8_t* panel,
                              const int32_t* column_sums, const Prefetch& prefetch) {
-  const auto* tile = reinterpret_cast<const SegmentedTile*>(a.first);
+  const auto* tile = reinterpret_cast<const SegmentedTile*>(a);
   const auto for_each_sum = [&](const auto& visit) TENSPEED_INLINE_LAMBDA {
     TENSPEED_UNROLL
     for (int v = 0; v < kVectors; ++v) {
@@ -135,17 +141,20 @@ HWY_INLINE void add_segments(Integers (&sums)[kRows][kVectors], RowsOf<const uin
   for_each_sum([&](int r, int v) TENSPEED_INLINE_LAMBDA {
     totals[r][v] = sums[r][v] + splat_integer(tile->centre) * load_words(column_sums + v * kLanes);
   });
-  const auto* narrow = reinterpret_cast<const NarrowSegment*>(tile + 1);
-  for (const NarrowSegment* end = narrow + tile->narrow_count; narrow != end; ++narrow) {
+  for (const auto* pair = reinterpret_cast<const NarrowSegments<2>*>(tile + 1); pair != tile->pairs_end; ++pair) {
     prefetch();
-    add_segment(totals, *narrow, panel);
+    prefetch();
+    add_segment(totals, *pair, panel);
+  }
+  for (const NarrowSegments<1>* single = tile->singles; single != tile->singles_end; ++single) {
+    prefetch();
+    add_segment(totals, *single, panel);
   }
   for_each_sum([&](int r, int v) TENSPEED_INLINE_LAMBDA { sums[r][v] = totals[r][v]; });
-  if (tile->wide_count == 0) return;
+  if (tile->wide == tile->wide_end) return;
   for_each_sum([&](int r, int v)
                    TENSPEED_INLINE_LAMBDA { sums[r][v] += splat_integer(tile->wide_starts[place_of(r)]); });
-  const auto* wide = reinterpret_cast<const WideSegment*>(a.first + kTileRows * a.pitch);
-  for (const WideSegment* end = wide - tile->wide_count; wide != end;) {
+  for (const WideSegment* wide = tile->wide_end; wide != tile->wide;) {
     prefetch();
     add_segment(sums, *--wide, panel);
   }
