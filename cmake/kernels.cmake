@@ -10,6 +10,7 @@ function(tenspeed_kernels target isa)
   add_library(tenspeed_kernels_${isa} OBJECT ${sources})
   target_include_directories(tenspeed_kernels_${isa} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
   target_link_libraries(tenspeed_kernels_${isa} PRIVATE deps::highway)
+  set_property(TARGET tenspeed_kernels_${isa} PROPERTY INTERPROCEDURAL_OPTIMIZATION OFF)
   target_compile_definitions(tenspeed_kernels_${isa} PRIVATE TENSPEED_ISA=${isa} HWY_COMPILE_ONLY_STATIC)
   # The kernels say where they multiply and add in one step; the compiler must not choose differently in a loop's tail.
   target_compile_options(tenspeed_kernels_${isa} PRIVATE ${ARG_UNPARSED_ARGUMENTS} -ffp-contract=off

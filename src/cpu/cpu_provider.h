@@ -10,7 +10,7 @@ namespace tenspeed::cpu {
 
 constexpr std::string_view kProviderName = "CPUExecutionProvider";
 
-/// Of the factors in matrix products. Sums are float32, but for those of up to 128 products with Fp16.
+/// Of the factors in matrix products. Sums are float32, but for those of up to 64 products with Fp16.
 enum class Precision { Fp32, Bf16, Fp16 };
 
 std::string_view name_of(Precision precision);

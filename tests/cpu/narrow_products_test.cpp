@@ -14,9 +14,10 @@ struct Precision {
   double tolerance;  ///< for the sums
 };
 
-// Float16 rounds each of up to 128 partial sums by up to 2^-11, and those errors add like a random walk.
+// Float16 rounds each of up to 64 partial sums by up to 2^-11, and those errors add like a random walk. An activation
+// that clamps leaves less to compare them with.
 const Precision kPrecisions[] = {{"bf16", DType::BFloat16, cpu::with_bf16_products, 3e-6},
-                                 {"fp16", DType::Float16, cpu::with_fp16_products, std::sqrt(128.0) * 0x1p-11}};
+                                 {"fp16", DType::Float16, cpu::with_fp16_products, std::sqrt(2 * 64.0) * 0x1p-11}};
 
 class NarrowProducts : public ::testing::TestWithParam<Precision> {
  protected:

@@ -7,7 +7,7 @@ namespace {
 
 // Sums of this many products join the float32 ones. That keeps their error near that of rounding the factors, whatever
 // the depth, for under a tenth of the time.
-constexpr int64_t kMostSummed = 128;
+constexpr int64_t kMostSummed = 64;
 
 HWY_INLINE uint16x4_t narrow(Vector values) { return vreinterpret_u16_f16(vcvt_f16_f32(values.raw)); }
 
