@@ -183,6 +183,8 @@ class IntegerGemm::Run {
       const int64_t columns = std::min(kPieceColumns, end_column - column);
       for (int64_t part = 0, row = 0; row < task.rows; ++part) {
         const int64_t rows = std::min(pieces.longest(), task.rows - row);
+        stages.prefetch(task.inputs, task.batch * shapes_.rows + task.row + row, rows,
+                        task.group * packing_.columns() + column, task.frame.outputs[0], shapes_.pitches);
         kernels_.sum_products({.rows = rows,
                                .columns = columns,
                                .words = depth / kernels_.word_factors,

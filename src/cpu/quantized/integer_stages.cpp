@@ -133,6 +133,16 @@ void IntegerStages::fill(const Inputs& inputs, int64_t first, int64_t count, int
   columns.has_weight_zeros = any_zero != 0;
 }
 
+void IntegerStages::prefetch(const Inputs& inputs, int64_t row, int64_t rows, int64_t column, const void* output,
+                             const Pitches& pitches) const {
+  if (!result_ || pitches.output <= static_cast<int64_t>(kAlignment)) return;
+  for (const int64_t end = row + rows; row < end; ++row) {
+    __builtin_prefetch(static_cast<const uint8_t*>(output) + row * pitches.output + column, 1);
+    if (of_sum_)
+      __builtin_prefetch(static_cast<const uint8_t*>(inputs[kResidualInput]) + row * pitches.residual + column);
+  }
+}
+
 void IntegerStages::finish(const Inputs& inputs, RowsOf<float> block, int64_t row, int64_t rows, int64_t column,
                            int64_t columns, void* output, const Pitches& pitches) const {
   const int64_t place = row * pitches.output + column;

@@ -53,6 +53,10 @@ class IntegerStages {
   void fill(const Inputs& inputs, int64_t first, int64_t count, int64_t depth, const int32_t* sums,
             Columns& columns) const;
 
+  /// Asks for the bytes that `finish` will touch, of up to a cache line of columns. Rows that far apart hide them from
+  /// the processor's own prefetching.
+  void prefetch(const Inputs& inputs, int64_t row, int64_t rows, int64_t column, const void* output,
+                const Pitches& pitches) const;
   /// Takes a block of scaled sums, which it may change, to its place in the output. Unless the node is fused, the block
   /// holds integers.
   void finish(const Inputs& inputs, RowsOf<float> block, int64_t row, int64_t rows, int64_t column, int64_t columns,
