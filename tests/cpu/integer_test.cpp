@@ -135,12 +135,18 @@ TEST(IntegerMatMul, ConstantWeightsWithAnyStages) {
   });
 }
 
+/// On AVX2, a high zero point has the rows centred, and none leaves them as they are.
 void expect_exact_product(ModelBuilder& m, const Tensor& x, const Tensor& weights) {
-  m.output(m.op("MatMulInteger", {m.input(x), m.coin() ? m.constant(weights) : m.input(weights)}), DType::Int32);
+  Edge* left = m.input(x);
+  Edge* constant = m.constant(weights);
+  m.output(m.op("MatMulInteger", {left, constant}), DType::Int32);
+  m.output(m.op("MatMulInteger", {left, constant, m.constant(m.integers(DType::UInt8, {}, 100, 200))}), DType::Int32);
+  m.output(m.op("MatMulInteger", {left, m.input(weights)}), DType::Int32);
   const std::vector<Value> expected = m.open(plain_options()).run(m.feed());
   for (const cpu::Kernels* kernels : kernels_under_test()) {
     const std::vector<Value> actual = m.open({.config = {{"tenspeed.isa", kernels->name}}}).run(m.feed());
-    ASSERT_TRUE(same_bits(actual[0], expected[0])) << kernels->name;
+    for (size_t i = 0; i < expected.size(); ++i)
+      ASSERT_TRUE(same_bits(actual[i], expected[i])) << kernels->name << " " << i;
   }
 }
 

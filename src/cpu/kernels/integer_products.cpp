@@ -30,7 +30,7 @@ struct Strip {
   int64_t ahead_step;
 };
 
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, bool kIsCentred>
 HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
   const int64_t column = strip.column;
   const int8_t* panel = block.b + column * block.words * kWordFactors;
@@ -54,7 +54,7 @@ HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
 #if HWY_TARGET == HWY_NEON
     add_words(sums, {block.a.first + row * block.a.pitch, block.a.pitch}, panel, block.words, prefetch);
 #elif TENSPEED_IN_SEGMENTS
-    add_segments(sums, block.a.first + row * block.a.pitch, panel, block.column_sums + column, prefetch);
+    add_segments<kIsCentred>(sums, block.a.first + row * block.a.pitch, panel, block.column_sums + column, prefetch);
 #else
     constexpr int64_t kPanelRowBytes = kPanelWidth * kWordFactors;
     const int8_t* end = panel + block.words * kPanelRowBytes;
@@ -95,16 +95,16 @@ HWY_NOINLINE void run_strip(const IntegerBlock& block, Strip& strip) {
   strip.ahead = ahead;
 }
 
-template <int kVectors = kTileVectors>
+template <bool kIsCentred, int kVectors = kTileVectors>
 HWY_INLINE void run_narrowest_strip(const IntegerBlock& block, int64_t rows, Strip& strip) {
   if constexpr (kVectors > 1) {
     if (block.columns - strip.column <= (kVectors - 1) * kLanes) {
-      return run_narrowest_strip<kVectors - 1>(block, rows, strip);
+      return run_narrowest_strip<kIsCentred, kVectors - 1>(block, rows, strip);
     }
   }
-  static constexpr void (*kStrips[])(const IntegerBlock&, Strip&) = {run_strip<1, kVectors>, run_strip<2, kVectors>,
-                                                                     run_strip<3, kVectors>, run_strip<4, kVectors>,
-                                                                     run_strip<5, kVectors>, run_strip<6, kVectors>};
+  static constexpr void (*kStrips[])(const IntegerBlock&, Strip&) = {
+      run_strip<1, kVectors, kIsCentred>, run_strip<2, kVectors, kIsCentred>, run_strip<3, kVectors, kIsCentred>,
+      run_strip<4, kVectors, kIsCentred>, run_strip<5, kVectors, kIsCentred>, run_strip<6, kVectors, kIsCentred>};
   kStrips[rows - 1](block, strip);
 }
 
@@ -120,7 +120,8 @@ void sum_products(const IntegerBlock& block) {
     for (strip.row = 0; strip.row < block.rows;) {
       const int64_t rows = smaller(block.rows - strip.row, kTileRows);
       strip.count = rows == kTileRows ? (block.rows - strip.row) / kTileRows : 1;
-      run_narrowest_strip(block, rows, strip);
+      (block.is_centred ? run_narrowest_strip<TENSPEED_IN_SEGMENTS != 0> : run_narrowest_strip<false>)(block, rows,
+                                                                                                       strip);
       strip.row += strip.count * rows;
     }
   }
@@ -128,7 +129,7 @@ void sum_products(const IntegerBlock& block) {
 
 #if !TENSPEED_IN_SEGMENTS
 void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
-                  const SegmentLimit* /*limits*/) {
+                  const SegmentLimit* /*limits*/, bool /*centres*/) {
   for (int64_t row = 0; row < rows; ++row) {
     const uint8_t* __restrict from = source.first + row * source.pitch;
     auto* __restrict to = reinterpret_cast<uint16_t*>(target.first + row * target.pitch);

@@ -25,6 +25,7 @@ struct IntegerBlock {
   /// Panels, in which each column has as many neighbouring weights in turn as a word of `a` has factors.
   const int8_t* b = nullptr;
   const int32_t* column_sums = nullptr;  ///< of `b`
+  bool is_centred = false;               ///< what `arrange_rows` and `limit_segments` were told
   /// What to prefetch meanwhile.
   const int8_t* next_b = nullptr;
   int64_t next_b_count = 0;
@@ -115,9 +116,9 @@ struct QuantizedKernels {
   void (*sum_products)(const IntegerBlock& block);
   /// Widens rows, or cuts them into segments; the target has room for whole tiles. Null where bytes serve as they are.
   void (*arrange_rows)(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
-                       const SegmentLimit* limits);
-  /// Makes packed weights unsigned, and finds the limits for `arrange_rows`. Null where there are no segments.
-  void (*limit_segments)(int8_t* panels, int64_t panel_count, int64_t segments, SegmentLimit* limits);
+                       const SegmentLimit* limits, bool centres);
+  /// Finds the limits for `arrange_rows`, and if that centres, makes the weights unsigned. Null without segments.
+  void (*limit_segments)(int8_t* panels, int64_t panel_count, int64_t segments, SegmentLimit* limits, bool centres);
   void (*sum_rows)(RowsOf<const uint8_t> source, int64_t rows, int64_t columns, int32_t* sums);
   void (*scale_columns)(RowsOf<float> block, int64_t rows, int64_t columns, const float* scales);
   void (*requantize)(const Requantization& block);

@@ -104,6 +104,7 @@ void IntegerGates::multiply(const Product& product, const Room& room, void* work
                              .a = {left.first + row * left.pitch, left.pitch},
                              .b = weights + column * padded_depth,
                              .column_sums = sums + column,
+                             .is_centred = packing_.centres(),
                              .offsets = offsets + column,
                              .row_sums = has_zeros_ ? row_sums + row : nullptr,
                              .weight_zeros = zeros + column,

@@ -191,6 +191,7 @@ class IntegerGemm::Run {
                                .a = {held.rows.first + row * held.rows.pitch, held.rows.pitch},
                                .b = held.weights + column * depth,
                                .column_sums = packing_.column_sums(held.weights) + column,
+                               .is_centred = packing_.centres(),
                                .next_b = held.weights + (column + kPieceColumns) * depth + part * ahead,
                                .next_b_count = ahead,
                                .offsets = held.columns.offsets + column,
@@ -234,6 +235,8 @@ IntegerGemm::IntegerGemm(const Node& node, const Lowering& lowering, int64_t gro
                   columns) {
   groups_ = groups;
   first.is_signed = stages_.has_signed_weights();
+  const std::optional<IntegerStages::Inputs> inputs = stages_.constant_inputs(node);
+  if (inputs) packing_.expect_left_around(stages_.input_zero(*inputs));
   const auto pack = [&](const void* source, float* target) {
     const int64_t panels = packing_.panel_count();
     const int threads = threads_for(static_cast<double>(groups * depth * columns) * kCostOfElement, lowering.threads);
@@ -247,10 +250,10 @@ IntegerGemm::IntegerGemm(const Node& node, const Lowering& lowering, int64_t gro
       packing_.finish(reinterpret_cast<int8_t*>(target) + group * packing_.bytes());
     }
   };
-  packed_ =
-      lowering.weights.get(node.input(1)->constant(), format("{} integers in {} groups", kernels_.floats->name, groups),
-                           checked_multiply(groups, packing_.bytes()) / 4, pack);
-  const std::optional<IntegerStages::Inputs> inputs = stages_.constant_inputs(node);
+  packed_ = lowering.weights.get(
+      node.input(1)->constant(),
+      format("{} integers in {} groups{}", kernels_.floats->name, groups, packing_.centres() ? ", unsigned" : ""),
+      checked_multiply(groups, packing_.bytes()) / 4, pack);
   if (!inputs) return;
   fixed_ = std::make_unique<FixedColumns>(groups, round_up(columns, kernels_.floats->lanes));
   for (int64_t group = 0; group < groups; ++group) {

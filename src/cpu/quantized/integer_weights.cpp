@@ -75,7 +75,7 @@ void IntegerPacking::pack(const ByteMatrix& matrix, int64_t first_panel, int64_t
 
 void IntegerPacking::finish(int8_t* packed) const {
   if (!is_in_segments()) return;
-  kernels_.limit_segments(packed, panel_count(), segment_count(), const_cast<SegmentLimit*>(limits(packed)));
+  kernels_.limit_segments(packed, panel_count(), segment_count(), const_cast<SegmentLimit*>(limits(packed)), centres());
 }
 
 int64_t IntegerPacking::arranged_row_bytes() const {

@@ -23,6 +23,10 @@ class IntegerPacking {
   IntegerPacking(const QuantizedKernels& kernels, int64_t depth, int64_t columns)
       : kernels_(kernels), width_(kernels.floats->panel_width), depth_(depth), columns_(columns) {}
 
+  /// Before packing. Any left side still gives exact sums, but one that lies around this byte gives them fastest.
+  void expect_left_around(uint8_t zero_point) { is_left_low_ = zero_point <= kHighestLowZero; }
+  bool centres() const { return is_in_segments() && !is_left_low_; }
+
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
   int64_t padded_depth() const { return round_up(depth_, is_in_segments() ? kSegmentDepth : kernels_.word_factors); }
@@ -46,10 +50,12 @@ class IntegerPacking {
   int64_t arranged_row_bytes() const;
   /// The target has room for whole tiles of rows.
   void arrange(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, const int8_t* packed) const {
-    kernels_.arrange_rows(source, target, rows, depth_, limits(packed));
+    kernels_.arrange_rows(source, target, rows, depth_, limits(packed), centres());
   }
 
  private:
+  static constexpr uint8_t kHighestLowZero = 16;
+
   bool is_in_segments() const { return kernels_.limit_segments != nullptr; }
   int64_t segment_count() const { return is_in_segments() ? padded_depth() / kSegmentDepth : 0; }
   const SegmentLimit* limits(const int8_t* packed) const {
@@ -60,6 +66,7 @@ class IntegerPacking {
   int64_t width_;
   int64_t depth_;
   int64_t columns_;
+  bool is_left_low_ = false;
 };
 
 }  // namespace tenspeed::cpu

@@ -42,6 +42,7 @@ uint8_t centre_for(uint8_t mean) { return mean + smaller(smaller(mean, 24), larg
 /// A segment of each row, two rows to a vector.
 using SegmentBytes = __m256i[kRowPairs];
 
+template <bool kIsCentred>
 class TileWriter {
  public:
   TileWriter(RowsOf<uint8_t> room, int64_t segments, uint8_t centre)
@@ -81,6 +82,36 @@ class TileWriter {
   /// It writes at `next` even where it does not advance it. A wide segment takes more room than that.
   template <int kCount, class Load>
   HWY_INLINE bool add_if_narrow(NarrowSegments<kCount>*& next, const Load& load, int64_t index, uint16_t limit) const {
+    if (!(kIsCentred ? write_centred(*next, load, index, limit) : write_unsigned(*next, load, index, limit)))
+      return false;
+    next++->index = static_cast<int32_t>(index);
+    return true;
+  }
+
+  /// Both tell whether the segments are narrow. Here the limit keeps each pair of products from saturating too.
+  template <int kCount, class Load>
+  static HWY_INLINE bool write_unsigned(NarrowSegments<kCount>& target, const Load& load, int64_t index,
+                                        uint16_t limit) {
+    __m256i half_squares[kRowPairs];
+    TENSPEED_UNROLL
+    for (int i = 0; i < kCount; ++i) {
+      SegmentBytes bytes;
+      load(index + i, bytes);
+      TENSPEED_UNROLL
+      for (int64_t p = 0; p < kRowPairs; ++p) {
+        store_32(bytes[p], target.factors[i][2 * p]);
+        // Rounded up. With 255 it is negative, and so too large as an unsigned number.
+        const __m256i half = _mm256_maddubs_epi16(bytes[p], _mm256_avg_epu8(bytes[p], _mm256_setzero_si256()));
+        half_squares[p] = i == 0 ? half : _mm256_adds_epu16(half_squares[p], half);
+      }
+    }
+    const __m256i halves = reduce_rows(half_squares, [](__m256i a, __m256i b) { return _mm256_adds_epu16(a, b); });
+    const __m256i excess = _mm256_subs_epu16(halves, _mm256_set1_epi16(static_cast<int16_t>((limit - 1) / 2)));
+    return _mm256_testz_si256(excess, excess) != 0;
+  }
+
+  template <int kCount, class Load>
+  HWY_INLINE bool write_centred(NarrowSegments<kCount>& target, const Load& load, int64_t index, uint16_t limit) const {
     __m256i sums[kRowPairs] = {};
     __m256i squares[kRowPairs];
     __m256i largest_sum = _mm256_setzero_si256();
@@ -92,7 +123,7 @@ class TileWriter {
       TENSPEED_UNROLL
       for (int64_t p = 0; p < kRowPairs; ++p) {
         const __m256i x = _mm256_subs_epi8(bytes[p] ^ _mm256_set1_epi8(-128), _mm256_set1_epi8(signed_centre()));
-        store_32(x, next->factors[i][2 * p]);
+        store_32(x, target.factors[i][2 * p]);
         const __m256i sum = _mm256_maddubs_epi16(_mm256_set1_epi8(1), x);
         // With -128 this is negative, and so too large as an unsigned number.
         const __m256i square = _mm256_maddubs_epi16(_mm256_abs_epi8(x), _mm256_abs_epi8(x));
@@ -108,8 +139,7 @@ class TileWriter {
                            _mm256_subs_epu16(lengths, _mm256_set1_epi16(static_cast<int16_t>(limit)));
     if (_mm256_testz_si256(excess, excess) == 0) return false;
     const __m256i totals = reduce_rows(sums, [](__m256i a, __m256i b) { return _mm256_add_epi16(a, b); });
-    store_32(_mm256_mullo_epi16(totals, _mm256_set1_epi16(-128)), next->starts);
-    next++->index = static_cast<int32_t>(index);
+    store_32(_mm256_mullo_epi16(totals, _mm256_set1_epi16(-128)), target.starts);
     return true;
   }
 
@@ -121,6 +151,7 @@ class TileWriter {
       const __m256i odd = _mm256_sub_epi16(_mm256_srli_epi16(bytes[p], 8), _mm256_set1_epi16(centre_));
       store_32(even, wide_->factors[0][2 * p]);
       store_32(odd, wide_->factors[1][2 * p]);
+      if constexpr (!kIsCentred) continue;
       wide_sums_[p] =
           _mm256_add_epi32(wide_sums_[p], _mm256_madd_epi16(_mm256_add_epi16(even, odd), _mm256_set1_epi16(1)));
     }
@@ -149,30 +180,36 @@ HWY_INLINE __m128i load_end(const uint8_t* row, int64_t columns, __m128i centre)
   return _mm_shuffle_epi8(load_16(row + columns - kSegmentDepth) ^ centre, places) ^ centre;
 }
 
-/// For each half of each column of a panel's segment, the sum of its weights' squares.
+/// For each half of each column of a panel's segment, the sums of the squares of its positive and its negative weights.
 struct HalfSquares {
   static constexpr int64_t kColumnsEach = kLanes / 2;
-  Integers lanes[kPanelWidth / kColumnsEach];
+  static constexpr int64_t kCount = kPanelWidth / kColumnsEach;
+  Integers positive[kCount];
+  Integers negative[kCount];
 };
 
-HWY_INLINE HalfSquares measure_and_flip(int8_t* weights) {
+HWY_INLINE HalfSquares measure_and_flip(int8_t* weights, __m128i flip) {
   HalfSquares squares = {};
   TENSPEED_UNROLL
-  for (int64_t column = 0; column < kSegmentWords * kPanelWidth; column += HalfSquares::kColumnsEach) {
-    auto* place = reinterpret_cast<__m128i*>(weights + column * kWordFactors);
+  for (int64_t i = 0; i < kSegmentWords * HalfSquares::kCount; ++i) {
+    auto* place = reinterpret_cast<__m128i*>(weights) + i;
     const __m128i bytes = _mm_loadu_si128(place);
-    squares.lanes[column % kPanelWidth / HalfSquares::kColumnsEach] +=
-        Integers{_mm256_madd_epi16(_mm256_cvtepi8_epi16(bytes), _mm256_cvtepi8_epi16(bytes))};
-    _mm_storeu_si128(place, bytes ^ _mm_set1_epi8(-128));
+    const __m256i w = _mm256_cvtepi8_epi16(bytes);
+    squares.positive[i % HalfSquares::kCount] += Integers{_mm256_madd_epi16(w, _mm256_max_epi16(w, __m256i{}))};
+    squares.negative[i % HalfSquares::kCount] += Integers{_mm256_madd_epi16(w, _mm256_min_epi16(w, __m256i{}))};
+    _mm_storeu_si128(place, bytes ^ flip);
   }
   return squares;
 }
 
-HWY_INLINE void tighten(uint16_t& limit, const HalfSquares& squares, const HalfSquares& more) {
+/// With rows that have no negative factors, the weights of one sign only bring a sum back towards zero.
+HWY_INLINE void tighten(uint16_t& limit, const HalfSquares& squares, const HalfSquares& more, bool centres) {
   Integers largest = hn::Zero(kInts);
   TENSPEED_UNROLL
-  for (int64_t i = 0; i < kPanelWidth / HalfSquares::kColumnsEach; ++i) {
-    largest = hn::Max(largest, squares.lanes[i] + more.lanes[i]);
+  for (int64_t i = 0; i < HalfSquares::kCount; ++i) {
+    const Integers positive = squares.positive[i] + more.positive[i];
+    const Integers negative = squares.negative[i] + more.negative[i];
+    largest = hn::Max(largest, centres ? positive + negative : hn::Max(positive, negative));
   }
   const int64_t squared_length = hn::GetLane(hn::MaxOfLanes(kInts, largest));
   if (squared_length * limit > kLargestSum * kLargestSum) {
@@ -180,17 +217,16 @@ HWY_INLINE void tighten(uint16_t& limit, const HalfSquares& squares, const HalfS
   }
 }
 
-}  // namespace
-
-void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
-                  const SegmentLimit* limits) {
+template <bool kIsCentred>
+void arrange(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
+             const SegmentLimit* limits) {
   const int64_t whole = columns / kSegmentDepth;
   const int64_t segments = (columns + kSegmentDepth - 1) / kSegmentDepth;
   for (int64_t row = 0; row < rows; row += kTileRows) {
     const uint8_t* from[kTileRows];
     for (int r = 0; r < kTileRows; ++r) from[r] = source.first + smaller(row + r, rows - 1) * source.pitch;
-    const uint8_t centre = centre_for(mean_of(from[0], from[kTileRows - 1], columns));
-    TileWriter tile({target.first + row * target.pitch, target.pitch}, segments, centre);
+    const uint8_t centre = kIsCentred ? centre_for(mean_of(from[0], from[kTileRows - 1], columns)) : 0;
+    TileWriter<kIsCentred> tile({target.first + row * target.pitch, target.pitch}, segments, centre);
     const auto load_whole = [&](int64_t index, SegmentBytes& bytes) TENSPEED_INLINE_LAMBDA {
       TENSPEED_UNROLL
       for (int64_t p = 0; p < kRowPairs; ++p) {
@@ -215,15 +251,22 @@ void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t 
   }
 }
 
-void limit_segments(int8_t* panels, int64_t panel_count, int64_t segments, SegmentLimit* limits) {
+}  // namespace
+
+void arrange_rows(RowsOf<const uint8_t> source, RowsOf<uint8_t> target, int64_t rows, int64_t columns,
+                  const SegmentLimit* limits, bool centres) {
+  (centres ? arrange<true> : arrange<false>)(source, target, rows, columns, limits);
+}
+
+void limit_segments(int8_t* panels, int64_t panel_count, int64_t segments, SegmentLimit* limits, bool centres) {
   // A sum of squares that saturates must be beyond any limit.
   for (int64_t segment = 0; segment < segments; ++segment) limits[segment] = {UINT16_MAX - 1, UINT16_MAX - 1};
   for (int64_t panel = 0; panel < panel_count; ++panel) {
     HalfSquares earlier = {};
     for (int64_t segment = 0; segment < segments; ++segment, panels += kSegmentWeightBytes) {
-      const HalfSquares squares = measure_and_flip(panels);
-      tighten(limits[segment].alone, squares, {});
-      if (segment % 2 == 1) tighten(limits[segment - 1].paired, squares, earlier);
+      const HalfSquares squares = measure_and_flip(panels, _mm_set1_epi8(centres ? -128 : 0));
+      tighten(limits[segment].alone, squares, {}, centres);
+      if (segment % 2 == 1) tighten(limits[segment - 1].paired, squares, earlier, centres);
       earlier = squares;
     }
   }
