@@ -104,6 +104,14 @@ TEST(Recurrent, LstmAndGruWithAnyInputs) {
   });
 }
 
+TEST(Attention, RowsThatAreWhollyHidden) {
+  expect_like_plain("softmax", 2, [](ModelBuilder& m) {
+    Edge* scores = m.input(Tensor::of<float>({2, 37}, std::vector<float>(74, -INFINITY)));
+    m.output(m.op("Softmax", {scores}));
+    m.output(m.op("ReduceMax", {scores, m.ints({-1})}));
+  });
+}
+
 TEST(Attention, AnyMasksAndStrides) {
   expect_like_plain("attention", 60, [](ModelBuilder& m) {
     const int64_t batch = m.between(1, 2);

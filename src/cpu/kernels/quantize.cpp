@@ -143,8 +143,8 @@ void find_range(RowsOf<const float> source, int64_t rows, int64_t columns, float
     low[1] = next_low;
     high[1] = next_high;
   });
-  lowest = hn::GetLane(hn::MinOfLanes(kFloats, at_most(low[0], low[1])));
-  highest = hn::GetLane(hn::MaxOfLanes(kFloats, at_least(high[0], high[1])));
+  lowest = lane_min(at_most(low[0], low[1]));
+  highest = lane_max(at_least(high[0], high[1]));
 }
 
 void byte_patch_sum(const BytePatch& patch, int32_t zero, float scale, float* output) {

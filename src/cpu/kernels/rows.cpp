@@ -54,7 +54,7 @@ float largest(const float* x, int64_t count) {
   const Vector lanes = combine_lanes(
       count, -kInfinity, [&](int64_t i, auto access) TENSPEED_INLINE_LAMBDA { return access.load(x + i); },
       [](Vector a, Vector b) TENSPEED_INLINE_LAMBDA { return maximum(a, b); });
-  return hn::AllFalse(kFloats, hn::IsNaN(lanes)) ? hn::GetLane(hn::MaxOfLanes(kFloats, lanes)) : __builtin_nanf("");
+  return hn::AllFalse(kFloats, hn::IsNaN(lanes)) ? lane_max(lanes) : __builtin_nanf("");
 }
 
 float sum_of_squares(const float* x, int64_t count, float centre) {
@@ -88,7 +88,7 @@ void softmax(const SoftmaxRows& given) {
       };
       const Vector top = combine_lanes(rows.columns, -kInfinity, score,
                                        [](Vector a, Vector b) TENSPEED_INLINE_LAMBDA { return hn::Max(a, b); });
-      per_row[r] = hn::GetLane(hn::MaxOfLanes(kFloats, top));
+      per_row[r] = lane_max(top);
     }
     for (int64_t r = 0; r < count; ++r) {
       float* y = rows.output + (first + r) * rows.output_pitch;

@@ -126,6 +126,13 @@ HWY_INLINE Vector at_most(Vector x, Vector high) {
 #endif
 HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) { return at_most(at_least(x, low), high); }
 
+/// Of lanes that are not NaN. Highway's emulated vectors start from the extreme finite float, and so lose an infinity.
+HWY_INLINE float lane_max(Vector v) {
+  if (HWY_TARGET == HWY_EMU128 && hn::AllTrue(kFloats, v == splat(-kInfinity))) return -kInfinity;
+  return hn::GetLane(hn::MaxOfLanes(kFloats, v));
+}
+HWY_INLINE float lane_min(Vector v) { return -lane_max(hn::Neg(v)); }
+
 /// All bits set, which is a NaN, in the lanes where `x` is one.
 HWY_INLINE Vector nan_lanes(Vector x) { return hn::VecFromMask(kFloats, hn::IsNaN(x)); }
 /// Both keep a NaN in either operand.
