@@ -96,7 +96,12 @@ def convolution(g):
         return finish(g, dequantized(g, y, after))
     if bias:
         bias = exact(g, "DequantizeLinear", [bias, g.constant(np.float32(2**-12))], dtype="float32")
-    return finish(g, exact(g, "Conv", [rounded(g, x), dequantized_weights(g, shape, 0), bias], dims, **options))
+    inputs = [rounded(g, x), dequantized_weights(g, shape, 0), bias]
+    if side == 3 and shape[1] >= 16:
+        # With a near miss or an unknown rank it stays in floats, where Winograd rounds, so a tie could go either way.
+        g.op("Conv", inputs, dims, "float32", **options)
+        return None
+    return finish(g, exact(g, "Conv", inputs, dims, **options))
 
 
 def product(g):
